@@ -1,0 +1,1 @@
+"""The compiler: toolchain, datasets, the native engine and the CompilerGym back end."""

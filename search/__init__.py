@@ -1,0 +1,1 @@
+"""Searches over pass sequences, one algorithm a file."""
