@@ -1,0 +1,47 @@
+"""Evaluate LLVM pass-ordering policies, and store, check and rank their results."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from leaderboard.evaluation import evaluate
+    from leaderboard.llvm_instcount import eval_llvm_instcount_policy
+    from leaderboard.record import Results, Row, Settings
+    from leaderboard.record_file import read_record
+    from llvm_env.errors import InputError, PassboardError
+    from llvm_env.protocol import Env
+
+__all__ = [
+    "Env",
+    "InputError",
+    "PassboardError",
+    "Results",
+    "Row",
+    "Settings",
+    "eval_llvm_instcount_policy",
+    "evaluate",
+    "read_record",
+]
+
+# Imported on first use, so that `--help` and the tables start quickly.
+_HOMES = {
+    "Env": "llvm_env.protocol",
+    "InputError": "llvm_env.errors",
+    "PassboardError": "llvm_env.errors",
+    "Results": "leaderboard.record",
+    "Row": "leaderboard.record",
+    "Settings": "leaderboard.record",
+    "eval_llvm_instcount_policy": "leaderboard.llvm_instcount",
+    "evaluate": "leaderboard.evaluation",
+    "read_record": "leaderboard.record_file",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

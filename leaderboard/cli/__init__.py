@@ -1,0 +1,1 @@
+"""The `passboard` command, one subcommand a file."""

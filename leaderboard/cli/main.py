@@ -1,0 +1,130 @@
+"""Chooses the subcommand, parses its flags, and turns errors into a message and a status.
+
+A subcommand is a module with `USAGE`, `define_flags(flags)` and `main(flags, args) -> int`.
+"""
+
+import difflib
+import importlib
+import os
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+
+from absl import flags as absl_flags
+
+from llvm_env.errors import InputError, PassboardError
+
+COMMANDS = {
+    "run": "evaluate a policy",
+    "exec": "run a script written for CompilerGym's own harness",
+    "validate": "replay results and check the programs' behaviour",
+    "table": "print the leaderboard",
+    "compare": "compare two entries, program by program",
+    "regress": "rerun the baselines and fail on drift",
+    "submit": "make a folder for a CompilerGym leaderboard pull request",
+    "train": "train an agent and write a checkpoint",
+    "optimize": "find the best sequence for your own program",
+    "datasets": "list or install datasets and their run inputs",
+    "doctor": "set up and check the toolchain",
+}
+INTERRUPTED = 130
+_BROKEN_PIPE = 141
+_HELP_WORDS = ("-h", "-help", "--help", "--helpshort", "--helpfull")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs `passboard` on the words after its name, and returns the exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    return exit_status_of(lambda: _dispatch(words))
+
+
+def exit_status_of(command: Callable[[], int]) -> int:
+    """Runs a command, and shows what stopped it as one message."""
+    try:
+        status = command()
+        sys.stdout.flush()
+        return status
+    except PassboardError as error:
+        print(f"passboard: {error}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        print("passboard: interrupted.", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        # As after `passboard table | head`. Python flushes once more at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
+
+
+def parse_flags(flags: absl_flags.FlagValues, words: Sequence[str]) -> list[str]:
+    """Sets the flags that the words name, and returns the other words."""
+    try:
+        return list(flags(["passboard", *words])[1:])
+    except absl_flags.UnrecognizedFlagError as error:
+        hint = _suggestion(error.flagname.replace("-", "_"), flags, prefix="--")
+        raise InputError(f"Unknown flag --{error.flagname}.{hint} See --help.") from None
+    except absl_flags.Error as error:
+        raise InputError(str(error)) from None
+
+
+def _dispatch(words: list[str]) -> int:
+    if words[:1] == ["help"]:
+        words = [*words[1:2], "--help"]
+    if not words or words[0] in _HELP_WORDS:
+        print(_overview(), file=sys.stdout if words else sys.stderr)
+        return 0 if words else InputError.exit_status
+    if words[0] == "--version":
+        from importlib.metadata import version
+
+        print(f"passboard {version('passboard')}")
+        return 0
+    name, *words = words
+    if name not in COMMANDS:
+        hint = _suggestion(name, COMMANDS) or f" The commands are {', '.join(COMMANDS)}."
+        raise InputError(f"Unknown command {name!r}.{hint}")
+
+    command = importlib.import_module(f"leaderboard.cli.{name}")
+    flags = absl_flags.FlagValues()
+    command.define_flags(flags)
+    if name == "exec" and words and not words[0].startswith("-"):
+        # Everything after the script's name is the script's own, --help included.
+        words = ["--", *words]
+    own_words = words[: words.index("--")] if "--" in words else words
+    if any(word in _HELP_WORDS for word in own_words):
+        print(f"{command.USAGE.strip()}\n{_describe(flags)}".rstrip())
+        return 0
+    return int(command.main(flags, parse_flags(flags, words)))
+
+
+def _suggestion(word: str, known: Iterable[str], prefix: str = "") -> str:
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {prefix}{close[0]}?" if close else ""
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  {name:<10}{job}" for name, job in COMMANDS.items())
+    return (
+        "usage: passboard COMMAND [flags]\n\n"
+        "Find, check and rank LLVM pass sequences that make programs smaller.\n\n"
+        f"{commands}\n\n"
+        "`passboard COMMAND --help` shows a command's flags and an example."
+    )
+
+
+def _describe(flags: absl_flags.FlagValues) -> str:
+    lines = []
+    for name in flags:
+        flag = flags[name]
+        if name != flag.name:  # a short name
+            continue
+        if flag.boolean:
+            spelling = f"--[no]{name}" if flag.default else f"--{name}"
+        else:
+            spelling = f"--{name}={'...' if flag.default in (None, '', []) else flag.default}"
+            if isinstance(flag.default, list) and flag.default:
+                spelling = f"--{name}={','.join(map(str, flag.default))}"
+        lines.append(f"  {spelling}")
+        lines += textwrap.wrap(
+            flag.help or "", 96, initial_indent=" " * 6, subsequent_indent=" " * 6
+        )
+    return "\n".join(["\nFlags:", *lines]) if lines else ""
