@@ -1,0 +1,74 @@
+"""Where the compiler's parts are. Each sets itself up in the cache folder on first use."""
+
+import hashlib
+import platform
+import sys
+from pathlib import Path
+
+from llvm_env import cache, toolchain_setup
+from llvm_env.errors import ToolchainError
+
+LLVM_VERSION = toolchain_setup.LLVM_VERSION
+COMPILER_GYM_VERSION = toolchain_setup.COMPILER_GYM_VERSION
+ENGINE_SOURCES = Path(__file__).parent / "engine"
+
+
+def require_supported_platform() -> None:
+    machine = platform.machine()
+    if sys.platform != "linux" or machine != "x86_64":
+        raise ToolchainError(
+            f"Running the compiler needs x86-64 Linux, and this is {machine} {platform.system()}. "
+            "`passboard table` and `passboard compare` work here; for the rest, use an x86-64 "
+            "Linux machine or container."
+        )
+
+
+def llvm_dir() -> Path:
+    """LLVM's bin/, include/ and lib/."""
+    require_supported_platform()
+    return cache.ensure_folder(f"toolchain/llvm-{LLVM_VERSION}", toolchain_setup.install_llvm)
+
+
+def llvm_tool(name: str) -> Path:
+    """A program of LLVM, such as `clang`, `opt` or `llvm-link`."""
+    return _existing(llvm_dir(), f"bin/{name}")
+
+
+def compiler_gym_dir() -> Path:
+    """The `compiler_gym` package of the real wheel."""
+    require_supported_platform()
+    folder = cache.ensure_folder(
+        f"toolchain/compiler_gym-{COMPILER_GYM_VERSION}",
+        lambda folder: toolchain_setup.install_compiler_gym(folder, llvm_dir()),
+    )
+    return _existing(folder, "compiler_gym")
+
+
+def engine_binary() -> Path:
+    """The native engine, compiled again whenever its source has changed."""
+    llvm = llvm_dir()
+    folder = cache.ensure_folder(
+        f"toolchain/engine-{_engine_hash()}",
+        lambda folder: toolchain_setup.compile_engine(folder, ENGINE_SOURCES, llvm),
+    )
+    return _existing(folder, toolchain_setup.ENGINE_NAME)
+
+
+def versions() -> dict[str, str]:
+    """What a result depends on. Asking sets nothing up."""
+    return {"llvm": LLVM_VERSION, "compiler_gym": COMPILER_GYM_VERSION, "engine": _engine_hash()}
+
+
+def _engine_hash() -> str:
+    digest = hashlib.sha256(repr(toolchain_setup.ENGINE_FLAGS).encode())
+    for source in sorted([*ENGINE_SOURCES.glob("*.cc"), *ENGINE_SOURCES.glob("*.h")]):
+        digest.update(b"%b\0%b\0" % (source.name.encode(), source.read_bytes()))
+    return digest.hexdigest()[:12]
+
+
+def _existing(folder: Path, relative: str) -> Path:
+    if not (folder / relative).exists():
+        raise ToolchainError(
+            f"{folder / relative} is missing. Delete {folder} and it is set up again."
+        )
+    return folder / relative

@@ -1,0 +1,193 @@
+"""Fills an empty folder with one part of the toolchain: LLVM, CompilerGym or the engine."""
+
+import contextlib
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from llvm_env.errors import ToolchainError
+
+LLVM_VERSION = "10.0.0"
+COMPILER_GYM_VERSION = "0.2.5"
+COMPILER_GYM_SHA256 = "49a335c925ccc493c2e1b801867986982f0c7dd500041775fa6b3247b1d54ccf"
+CONDA_CHANNEL = "conda-forge"
+CONDA_PACKAGES = (
+    f"clang =={LLVM_VERSION}",
+    f"llvm-tools =={LLVM_VERSION}",
+    f"llvmdev =={LLVM_VERSION}",
+    "ncurses 5.9.*",  # CompilerGym's service needs libtinfo.so.5.
+    "mimalloc 3.*",  # LLVM's passes spend much of their time allocating.
+)
+
+ENGINE_NAME = "passboard-engine"
+_COMPILE_FLAGS = ("-std=c++17", "-O2", "-fno-rtti", "-pthread")
+# The library path is relative to the engine, so that the cache folder can be moved.
+_LINK_FLAGS = (
+    "-pthread",
+    "-Wl,--no-as-needed,--allow-shlib-undefined",
+    f"-Wl,-rpath,$ORIGIN/../llvm-{LLVM_VERSION}/lib",
+)
+# The allocator comes first, so that its malloc is the one that LLVM finds.
+_LIBRARIES = ("libmimalloc.so", "libLLVM-10.so")
+ENGINE_FLAGS = (_COMPILE_FLAGS, _LINK_FLAGS, _LIBRARIES)
+
+
+def install_llvm(folder: Path) -> None:
+    import asyncio
+
+    import rattler
+
+    downloads = folder / "downloads"
+
+    async def solve_and_install(advance: Callable[[], None]) -> None:
+        records = await rattler.solve(
+            [CONDA_CHANNEL],
+            CONDA_PACKAGES,
+            gateway=rattler.Gateway(cache_dir=downloads / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        advance()
+        await rattler.install(
+            records,
+            folder,
+            cache_dir=downloads / "packages",
+            execute_link_scripts=False,
+            show_progress=False,
+        )
+        advance()
+
+    with _progress(f"Fetching LLVM {LLVM_VERSION}", steps=2) as advance:
+        try:
+            asyncio.run(solve_and_install(advance))
+        except Exception as error:  # rattler's exceptions have no base class of their own.
+            raise ToolchainError(
+                f"Cannot install LLVM {LLVM_VERSION} from {CONDA_CHANNEL}: {error}\n"
+                "The first run needs the network (HTTPS_PROXY and SSL_CERT_FILE are honoured) and "
+                "2 GB of free space. Run the command again once it has both."
+            ) from error
+    shutil.rmtree(downloads)
+
+
+def install_compiler_gym(folder: Path, llvm: Path) -> None:
+    """The wheel's package without its dependencies, whose pins no longer resolve."""
+    package = folder / "compiler_gym"
+    with _progress(f"Fetching compiler_gym {COMPILER_GYM_VERSION}", steps=1) as advance:
+        if installed := _installed_compiler_gym():
+            shutil.copytree(installed, package, ignore=shutil.ignore_patterns("__pycache__"))
+        else:
+            _unpack_wheel(_download_wheel(folder / "downloads"), package)
+            shutil.rmtree(folder / "downloads")
+        # The service looks for libraries in its own folder.
+        shutil.copy(llvm / "lib/libtinfo.so.5", package / "envs/llvm/service")
+        advance()
+
+
+def compile_engine(folder: Path, sources: Path, llvm: Path) -> None:
+    compiler = cxx_command()
+    units = sorted(sources.glob("*.cc"))
+    if not units:
+        raise ToolchainError(f"The engine's source is missing from {sources}. Install again.")
+    objects = [folder / f"{unit.stem}.o" for unit in units]
+    failure = "The engine does not compile. It needs g++ 9 or newer; CXX names another compiler."
+
+    with _progress("Compiling the engine", steps=len(units) + 1) as advance:
+
+        def compile_unit(unit: Path, output: Path) -> None:
+            include = ("-isystem", llvm / "include")
+            _run([*compiler, *_COMPILE_FLAGS, *include, "-c", unit, "-o", output], folder, failure)
+            advance()
+
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+            list(threads.map(compile_unit, units, objects))
+        libraries = [llvm / "lib" / library for library in _LIBRARIES]
+        output = ("-o", folder / ENGINE_NAME)
+        _run([*compiler, *_LINK_FLAGS, *objects, *libraries, *output], folder, failure)
+        advance()
+    for path in objects:
+        path.unlink()
+
+
+def cxx_command() -> list[str]:
+    command = shlex.split(os.environ.get("CXX", "")) or ["g++"]
+    if not shutil.which(command[0]):
+        raise ToolchainError(
+            f"The C++ compiler {command[0]} is not on the PATH. Install it (`apt install g++` or "
+            "`dnf install gcc-c++`), or name another one in CXX."
+        )
+    return command
+
+
+def _installed_compiler_gym() -> Path | None:
+    from importlib import metadata
+
+    try:
+        distribution = metadata.distribution("compiler_gym")
+    except metadata.PackageNotFoundError:
+        return None
+    package = Path(str(distribution.locate_file("compiler_gym")))
+    return package if distribution.version == COMPILER_GYM_VERSION and package.is_dir() else None
+
+
+def _download_wheel(folder: Path) -> Path:
+    """Through pip, which knows the user's index, mirror and certificates, and checks the hash."""
+    folder.mkdir()
+    pin = folder / "pin.txt"
+    pin.write_text(f"compiler_gym=={COMPILER_GYM_VERSION} --hash=sha256:{COMPILER_GYM_SHA256}\n")
+    command = [sys.executable, "-P", "-m", "pip", "download", "--quiet", "--no-input", "--no-deps"]
+    command += ["--only-binary=:all:", "--require-hashes", "-r", str(pin), "--dest", str(folder)]
+    uv_index = os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL")
+    if uv_index and "PIP_INDEX_URL" not in os.environ:
+        command += ["--index-url", uv_index]
+    failure = (
+        f"pip cannot download compiler_gym {COMPILER_GYM_VERSION}. Check the network and `pip "
+        "config list`, or install that wheel yourself with `pip install --no-deps`."
+    )
+    _run(command, folder, failure)
+    return next(folder.glob("*.whl"))
+
+
+def _unpack_wheel(wheel: Path, package: Path) -> None:
+    with zipfile.ZipFile(wheel) as archive:
+        for member in archive.infolist():
+            path = Path(archive.extract(member, wheel.parent))
+            if member.external_attr >> 16 & 0o100:  # zipfile drops the executable bit.
+                path.chmod(0o755)
+    (wheel.parent / f"compiler_gym-{COMPILER_GYM_VERSION}.data/purelib/compiler_gym").rename(
+        package
+    )
+
+
+def _run(command: Sequence[str | Path], scratch: Path, failure: str) -> None:
+    # With TMPDIR there, what a killed compiler or pip leaves goes with the unfinished folder.
+    result = subprocess.run(
+        command,
+        env={**os.environ, "TMPDIR": str(scratch)},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        check=False,
+    )
+    if result.returncode:
+        raise ToolchainError(f"{failure}\n{result.stdout[:4000].rstrip()}")
+
+
+@contextlib.contextmanager
+def _progress(what: str, steps: int) -> Iterator[Callable[[], None]]:
+    """A bar on a terminal, and one line in a log."""
+    from rich import console, progress
+
+    screen = console.Console(stderr=True)
+    if not screen.is_terminal:
+        print(f"{what} (first use only)", file=sys.stderr, flush=True)
+    columns = (progress.SpinnerColumn(), what, progress.BarColumn(), progress.TimeElapsedColumn())
+    with progress.Progress(*columns, console=screen, disable=not screen.is_terminal) as bar:
+        task = bar.add_task(what, total=steps)
+        yield lambda: bar.advance(task)
