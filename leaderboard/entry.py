@@ -1,0 +1,123 @@
+"""One entry of the board: the results of a run, or of a plain CompilerGym CSV."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from leaderboard.arithmetic import geomean, geomean_of_programs
+from leaderboard.record import Header, Results, Row
+from llvm_env.verdict import Status, Verdict
+
+
+class Outcome(NamedTuple):
+    """One (program, repetition) result."""
+
+    benchmark: str
+    reward: float | None
+    walltime: float | None
+    commandline: str
+    verdict: Verdict = Verdict(Status.NOT_CHECKED)
+    # The stored row, which a plain CSV does not have.
+    row: Row | None = None
+
+    @property
+    def counted_reward(self) -> float:
+        """A row with no reward has failed. It counts as 0, so that it cannot help the score."""
+        return self.reward or 0.0
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    outcomes: tuple[Outcome, ...]
+    header: Header | None = None
+    path: Path | None = None
+    # How the CSV differs from its record. The outcomes are then the record's.
+    discrepancy: str = ""
+
+    @classmethod
+    def from_results(cls, name: str, results: Results) -> "Entry":
+        outcomes = tuple(
+            Outcome(row.benchmark, row.reward, row.walltime, row.commandline, row.verdict, row)
+            for row in results.rows
+        )
+        return cls(name, outcomes, results.header)
+
+    @cached_property
+    def by_program(self) -> dict[str, list[Outcome]]:
+        """Keyed by URI, in alphabetical order."""
+        groups: dict[str, list[Outcome]] = {}
+        for outcome in self.outcomes:
+            groups.setdefault(outcome.benchmark, []).append(outcome)
+        return dict(sorted(groups.items()))
+
+    @cached_property
+    def rewards(self) -> dict[str, list[float]]:
+        return {
+            uri: [outcome.counted_reward for outcome in outcomes]
+            for uri, outcomes in self.by_program.items()
+        }
+
+    @cached_property
+    def program_scores(self) -> dict[str, float]:
+        return {uri: geomean(rewards) for uri, rewards in self.rewards.items()}
+
+    @property
+    def score(self) -> float | None:
+        """The geomean reward. None when there are no rows."""
+        return geomean(self.program_scores.values()) if self.outcomes else None
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return [outcome.row for outcome in self.outcomes if outcome.row]
+
+    @property
+    def oz_over_final(self) -> float | None:
+        """The geomean of Oz / final. It takes instruction counts, which a plain CSV lacks."""
+        if not self.rows:
+            return None
+        return geomean_of_programs(
+            [size_ratio(outcome.row) for outcome in outcomes if outcome.row]
+            for outcomes in self.by_program.values()
+        )
+
+    @property
+    def mean_seconds(self) -> float | None:
+        """Each program counts once. None unless every row has a walltime."""
+        means = []
+        for outcomes in self.by_program.values():
+            times = [outcome.walltime for outcome in outcomes if outcome.walltime is not None]
+            if len(times) < len(outcomes):
+                return None
+            means.append(sum(times) / len(times))
+        return sum(means) / len(means) if means else None
+
+    @cached_property
+    def datasets(self) -> list[str]:
+        planned = self.header.programs if self.header else ()
+        return sorted({dataset_name(uri) for uri in (*self.by_program, *planned)})
+
+    @property
+    def local_copy(self) -> bool | None:
+        return any(row.local_copy for row in self.rows) if self.rows else None
+
+    def programs_with(self, status: Status) -> list[str]:
+        return [
+            uri
+            for uri, outcomes in self.by_program.items()
+            if any(outcome.verdict.status is status for outcome in outcomes)
+        ]
+
+
+def size_ratio(row: Row) -> float:
+    """Oz / final. A module with nothing left counts as one instruction."""
+    return max(row.oz, 1) / max(row.final, 1)
+
+
+def dataset_name(uri: str) -> str:
+    return uri.partition("://")[2].partition("/")[0]
+
+
+def program_name(uri: str) -> str:
+    return uri.partition("://")[2].partition("/")[2]

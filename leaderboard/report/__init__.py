@@ -1,0 +1,1 @@
+"""Tables, comparisons and plots. They need neither LLVM nor PyTorch."""

@@ -1,0 +1,83 @@
+"""What a run prints at its end: each program, the geomean, and every caveat."""
+
+from collections.abc import Iterable
+from statistics import fmean
+
+from leaderboard import caveats
+from leaderboard.arithmetic import geomean
+from leaderboard.entry import Entry, Outcome, program_name, size_ratio
+from leaderboard.record import Results
+from leaderboard.report import text
+from leaderboard.report.sheet import Sheet, counted, number, seconds, to_terminal
+from llvm_env.verdict import Status
+
+_HEADERS = ("Program", "Runs", "O0", "Oz", "Final", "Reward", "Oz / final", "Seconds", "Behaviour")
+_WORST_FIRST = (
+    Status.DOES_NOT_REPLAY,
+    Status.BROKEN,
+    Status.NOT_CHECKED,
+    Status.SHAPE_ONLY,
+    Status.PASSED,
+)
+
+
+def format_results(results: Results) -> str:
+    entry = Entry.from_results("", results)
+    notes = [
+        *caveats.disqualifications(entry),
+        *caveats.arithmetic_caveats(entry),
+        *caveats.run_caveats(entry),
+        *_reasons_not_checked(entry),
+    ]
+    if entry.local_copy:
+        notes.append("The dataset is a local copy, which differs from the official one.")
+    if results.header.trained_on_test_set:
+        notes.append("The policy was trained on these programs.")
+    rows = [_program_row(uri, outcomes) for uri, outcomes in entry.by_program.items()]
+    table = to_terminal(Sheet("", _HEADERS, rows, word_columns=(0, 8)))
+    parts = (table, _headline(entry), to_terminal(Sheet("", notes=notes)))
+    return "\n\n".join(filter(None, parts))
+
+
+def worst_status(outcomes: Iterable[Outcome]) -> Status:
+    return min((outcome.verdict.status for outcome in outcomes), key=_WORST_FIRST.index)
+
+
+def _program_row(uri: str, outcomes: list[Outcome]) -> list[str]:
+    rows = [outcome.row for outcome in outcomes if outcome.row]
+    least, most = min(row.final for row in rows), max(row.final for row in rows)
+    return [
+        program_name(uri),
+        str(len(rows)),
+        str(rows[0].o0),
+        str(rows[0].oz),
+        str(least) if least == most else f"{least}-{most}",
+        # One reward is shown as it is, even below zero.
+        number(rows[0].reward if least == most else geomean(row.reward for row in rows)),
+        number(geomean(map(size_ratio, rows))),
+        seconds(fmean(row.walltime for row in rows)),
+        worst_status(outcomes),
+    ]
+
+
+def _headline(entry: Entry) -> str:
+    if entry.score is None:
+        return "No results, so no geomean."
+    mark = text.printable(caveats.breaks_mark(entry))
+    return (
+        f"Geomean reward: {number(entry.score)} over {counted(len(entry.by_program), 'program')}"
+        f"{f' ({mark})' if mark else ''}\n"
+        f"Oz / final:     {number(entry.oz_over_final)}\n"
+        f"Mean walltime:  {seconds(entry.mean_seconds)} s"
+    )
+
+
+def _reasons_not_checked(entry: Entry) -> list[str]:
+    programs: dict[str, dict[str, None]] = {}
+    for outcome in entry.outcomes:
+        if outcome.verdict.status is Status.NOT_CHECKED and outcome.verdict.reason:
+            programs.setdefault(outcome.verdict.reason, {})[outcome.benchmark] = None
+    return [
+        f"Behaviour not checked on {caveats.names(uris)}: {reason.rstrip('.')}."
+        for reason, uris in programs.items()
+    ]

@@ -1,0 +1,100 @@
+"""A titled table of text with notes, and its terminal, Markdown, LaTeX and HTML forms."""
+
+import html
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from tabulate import tabulate
+
+from leaderboard.report import text
+
+UNKNOWN = "-"
+_NOTE_WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    # A terminal breaks a header at its line ends. The other formats put a space there.
+    headers: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    # The columns that hold words. The rest hold numbers, and are aligned to the right.
+    word_columns: Sequence[int] = (0,)
+    notes: Sequence[str] = field(default_factory=list)
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    return UNKNOWN if value is None else f"{value:.{digits}f}"
+
+
+def seconds(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.{2 if value < 10 else 1}f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def to_terminal(sheet: Sheet) -> str:
+    table = _tabulate(sheet, sheet.headers, text.printable, "simple")
+    notes = (
+        textwrap.fill(
+            text.printable(note),
+            _NOTE_WIDTH,
+            initial_indent="* ",
+            subsequent_indent="  ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for note in sheet.notes
+    )
+    return _paragraphs(text.printable(sheet.title), table, "\n".join(notes))
+
+
+def to_markdown(sheet: Sheet) -> str:
+    table = _tabulate(sheet, _headers(sheet, text.markdown), text.markdown, "pipe")
+    notes = "\n".join(f"- {text.markdown(note)}" for note in sheet.notes)
+    return _paragraphs(sheet.title and f"## {text.markdown(sheet.title)}", table, notes)
+
+
+def to_latex(sheet: Sheet) -> str:
+    table = _tabulate(sheet, _headers(sheet, text.latex), text.latex, "latex_raw")
+    title = sheet.title and rf"\noindent\textbf{{{text.latex(sheet.title)}}}"
+    notes = (rf"\noindent{{\footnotesize {text.latex(note)}\par}}" for note in sheet.notes)
+    return _paragraphs(title, table, "\n".join(notes))
+
+
+def to_html(sheet: Sheet) -> str:
+    def escape(words: str) -> str:
+        return html.escape(text.printable(words))
+
+    table = _tabulate(sheet, _headers(sheet, escape), escape, "unsafehtml")
+    notes = "".join(f"<li>{escape(note)}</li>\n" for note in sheet.notes)
+    return _paragraphs(
+        sheet.title and f"<h2>{escape(sheet.title)}</h2>",
+        table and f'<div class="scroll">\n{table}\n</div>',
+        notes and f"<ul>\n{notes}</ul>",
+    )
+
+
+def _headers(sheet: Sheet, escape: Callable[[str], str]) -> list[str]:
+    return [escape(header.replace("\n", " ")) for header in sheet.headers]
+
+
+def _tabulate(
+    sheet: Sheet, headers: Sequence[str], escape: Callable[[str], str], style: str
+) -> str:
+    if not sheet.rows:
+        return ""
+    return tabulate(
+        [[escape(cell) for cell in row] for row in sheet.rows],
+        headers,
+        tablefmt=style,
+        disable_numparse=True,
+        colalign=["left" if at in sheet.word_columns else "right" for at in range(len(headers))],
+    )
+
+
+def _paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))

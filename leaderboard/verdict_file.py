@@ -1,0 +1,78 @@
+"""Verdicts reached after a run, kept beside its CSV so that every table shows them."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from leaderboard.csv_reader import CsvRow
+from llvm_env.errors import InputError
+from llvm_env.verdict import Status, Verdict
+
+FORMAT = "passboard-verdicts"
+VERSION = 1
+
+
+def verdicts_path(csv_path: Path) -> Path:
+    return csv_path.with_suffix(".verdicts.json")
+
+
+def row_key(benchmark: str, reward: float | None, commandline: str) -> str:
+    """A verdict holds for this program, reward and sequence, and lapses if one is edited."""
+    claimed = "" if reward is None else f"{reward:.6g}"
+    words = " ".join([benchmark, claimed, *commandline.split()])
+    return hashlib.sha256(words.encode(errors="replace")).hexdigest()[:32]
+
+
+def updated(old: Verdict, new: Verdict) -> Verdict:
+    """A check that was not made undoes nothing, and one good input does not mend a program."""
+    if old.status is Status.BROKEN and not new.failed:
+        return old
+    return old if new.status is Status.NOT_CHECKED and old.status is not new.status else new
+
+
+def read_verdicts(csv_path: Path) -> dict[str, Verdict]:
+    """The stored verdicts by `row_key`."""
+    path = verdicts_path(csv_path)
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format"] != FORMAT:
+            raise ValueError
+        if stored["version"] > VERSION:
+            raise InputError(
+                f"{path} has version {stored['version']}, and this passboard reads up to "
+                f"{VERSION}. Upgrade passboard."
+            )
+        return {
+            key: Verdict(Status(status), str(reason))
+            for key, (status, reason) in stored["verdicts"].items()
+        }
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InputError(
+            f"{path} is not a file of verdicts. Delete it and validate again."
+        ) from None
+
+
+def store_verdicts(csv_path: Path, checked: Iterable[tuple[CsvRow, Verdict]]) -> Path:
+    """Adds to the verdicts beside a CSV. Raises OSError where they cannot be written."""
+    verdicts = read_verdicts(csv_path)
+    for row, verdict in checked:
+        key = row_key(row.benchmark, row.reward, row.commandline)
+        verdicts[key] = updated(verdicts.get(key, verdict), verdict)
+    stored = {
+        "format": FORMAT,
+        "version": VERSION,
+        "verdicts": {key: [v.status, v.reason] for key, v in sorted(verdicts.items())},
+    }
+    path = verdicts_path(csv_path)
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        partial.write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    return path
