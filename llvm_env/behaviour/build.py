@@ -1,0 +1,81 @@
+"""Turn a module into an executable."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from llvm_env import toolchain
+from llvm_env.behaviour.limited_run import Limits, run_limited
+from llvm_env.errors import ToolchainError
+
+EXECUTABLE = "program"
+_TOOL_LIMITS = Limits(seconds=600, memory_bytes=16 << 30, disk_bytes=4 << 30)
+
+
+class ModuleRejected(Exception):
+    """The module is at fault. The message reads on from "it"."""
+
+
+class BuildUnfinished(Exception):
+    """The build ran out of time, memory or disk, which says nothing about the module."""
+
+
+def verify(bitcode: bytes, folder: Path, give_up: Callable[[], bool]) -> None:
+    """Run only LLVM's verifier, for a module that will not be built."""
+    (folder / "module.bc").write_bytes(bitcode)
+    command = [str(toolchain.llvm_tool("opt")), "-verify", "-disable-output", "../module.bc"]
+    if errors := _errors_of(command, folder, give_up):
+        raise ModuleRejected(f"fails LLVM's verifier: {_first_cause(errors)}")
+
+
+def build_executable(
+    bitcode: bytes, link_flags: Sequence[str], folder: Path, give_up: Callable[[], bool]
+) -> None:
+    """Verify, compile and link the module as `folder/program`."""
+    tools = folder / "build"
+    (tools / "work").mkdir(parents=True, exist_ok=True)
+    (tools / "work" / "module.bc").write_bytes(bitcode)
+
+    # llc verifies its input. At -O0 it optimizes nothing, so what runs is what the passes made.
+    llc = [str(toolchain.llvm_tool("llc")), "-O0", "-filetype=obj", "-relocation-model=static"]
+    if errors := _errors_of([*llc, "module.bc", "-o", "module.o"], tools, give_up):
+        problem = "fails LLVM's verifier" if "is broken" in errors else "does not compile"
+        raise ModuleRejected(f"{problem}: {_first_cause(errors)}")
+
+    linker = shutil.which("cc") or shutil.which("gcc") or shutil.which("c++")
+    if not linker:
+        raise ToolchainError("Checking behaviour needs `cc` to link programs. Install gcc.")
+    link = [linker, "-no-pie", "-pthread", "module.o", "-o", f"../../{EXECUTABLE}", *link_flags]
+    errors = _errors_of(link, tools, give_up)
+    # C++'s library would slow every C program's link, so it is added only when it is missed.
+    if re.search(r"std::|operator (new|delete)|__cxa|__cxx|__gxx|__dynamic_cast", errors):
+        errors = _errors_of([*link, "-lstdc++"], tools, give_up)
+    if errors:
+        raise ModuleRejected(f"does not link: {_first_cause(errors)}")
+    shutil.rmtree(tools)
+
+
+def _errors_of(command: list[str], folder: Path, give_up: Callable[[], bool]) -> str:
+    """What a tool said if it failed. Empty if it succeeded."""
+    env = {**os.environ, "LC_ALL": "C", "TMPDIR": str(folder)}
+    ending = run_limited(command, folder, _TOOL_LIMITS, give_up=give_up, env=env)
+    tool = Path(command[0]).name
+    if ending.exceeded:
+        raise BuildUnfinished(f"{tool} passed its {ending.exceeded} limit")
+    if ending.status == 0:
+        return ""
+    with open(folder / "stderr", errors="replace") as stderr:
+        errors = stderr.read(1 << 20).strip()
+    shortage = re.search(r"No space left|quota exceeded|out of memory|memory exhausted", errors)
+    if shortage:
+        raise BuildUnfinished(f"{tool}: {shortage[0]}")
+    if not errors:
+        raise BuildUnfinished(f"{tool} ended with status {ending.status} and no message")
+    return errors
+
+
+def _first_cause(errors: str) -> str:
+    cause = re.search(r"undefined reference to .*|cannot find .*", errors)
+    return (cause[0] if cause else re.sub(r"^.*/(llc|opt): ", "", errors.splitlines()[0]))[:200]

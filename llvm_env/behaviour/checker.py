@@ -1,0 +1,194 @@
+"""Decide whether an optimized module still behaves as the original does."""
+
+import hashlib
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from llvm_env.behaviour.build import BuildUnfinished, ModuleRejected, build_executable, verify
+from llvm_env.behaviour.limited_run import CutShort, Limits
+from llvm_env.behaviour.outcome import Outcome, observe
+from llvm_env.lifetime import scratch_folder
+from llvm_env.program import Program
+from llvm_env.verdict import Status, Verdict
+
+ORIGINAL_LIMITS = Limits(seconds=20, memory_bytes=4 << 30, disk_bytes=1 << 30)
+# The original's extra runs before a difference is blamed on the passes.
+_CONFIRMING_RUNS = 2
+
+GiveUp = Callable[[], bool]
+
+
+class Checker:
+    """Checks modules against one program. Threads may share it.
+
+    A deadline is a value of `time.monotonic()`.
+    """
+
+    def __init__(self, program: Program, all_inputs: bool = False) -> None:
+        self._program = program
+        self._invocations = program.run.invocations[: None if all_inputs else 1]
+        self._shape_only = program.run.compare == "shape"
+        self._cleanup = ExitStack()
+        self._scratch: Path | None = None
+        self._closed = False
+        self._busy_threads = 0
+        self._activity = threading.Condition()
+        self._verdicts: dict[bytes, Verdict] = {}
+
+        self._original_lock = threading.Lock()
+        # None until it is tried, then empty, or why the original cannot be built.
+        self._build_problem: str | None = None
+        # By input: what the original does, or why that input proves nothing.
+        self._expected: dict[int, Outcome | str] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Cut running checks short and remove the scratch folder."""
+        with self._activity:
+            self._closed = True
+            self._activity.wait_for(lambda: not self._busy_threads)
+            self._cleanup.close()
+
+    def prepare(self, deadline: float | None = None) -> None:
+        """Build and run the original ahead of the first check."""
+        # Whatever goes wrong here is tried again, and reported, by `check`.
+        with suppress(CutShort, BuildUnfinished, OSError), self._working() as scratch:
+            self._study_original(scratch, self._give_up_at(deadline))
+
+    def check(self, bitcode: bytes, deadline: float | None = None) -> Verdict:
+        """Verify, build and run the module, and compare what it does with the original."""
+        key = hashlib.sha256(bitcode).digest()
+        if key not in self._verdicts:
+            try:
+                with self._working() as scratch:
+                    self._verdicts[key] = self._judge(bitcode, scratch, self._give_up_at(deadline))
+            except CutShort:
+                return Verdict(Status.NOT_CHECKED, "the time for the check ran out")
+            except (BuildUnfinished, OSError) as error:
+                return Verdict(Status.NOT_CHECKED, f"the check could not finish: {error}")
+        return self._verdicts[key]
+
+    def _give_up_at(self, deadline: float | None) -> GiveUp:
+        return lambda: self._closed or (deadline is not None and time.monotonic() >= deadline)
+
+    @contextmanager
+    def _working(self) -> Iterator[Path]:
+        with self._activity:
+            if self._closed:
+                raise CutShort
+            self._scratch = self._scratch or self._cleanup.enter_context(scratch_folder())
+            self._busy_threads += 1
+        try:
+            yield self._scratch
+        finally:
+            with self._activity:
+                self._busy_threads -= 1
+                self._activity.notify_all()
+
+    def _judge(self, bitcode: bytes, scratch: Path, give_up: GiveUp) -> Verdict:
+        self._study_original(scratch, give_up)
+        with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as name:
+            built = Path(name)
+            try:
+                if not any(isinstance(outcome, Outcome) for outcome in self._expected.values()):
+                    verify(bitcode, built, give_up)
+                    return self._verdict_without_differences()
+                build_executable(bitcode, self._program.run.link_flags, built, give_up)
+            except ModuleRejected as problem:
+                return Verdict(Status.BROKEN, str(problem))
+            for index in range(len(self._invocations)):
+                if difference := self._difference(index, built, scratch, give_up):
+                    where = f"on input {index + 1}, " if len(self._invocations) > 1 else ""
+                    return Verdict(Status.BROKEN, where + difference)
+        return self._verdict_without_differences()
+
+    def _difference(self, index: int, built: Path, scratch: Path, give_up: GiveUp) -> str:
+        expected = self._expected[index]
+        if isinstance(expected, str):
+            return ""
+        limits = replace(
+            ORIGINAL_LIMITS,
+            seconds=1 + 10 * expected.ending.seconds,
+            disk_bytes=(16 << 20) + 2 * expected.disk_bytes,
+        )
+        actual = self._observe(built, index, limits, give_up)
+        if not actual.difference_from(expected):
+            return ""
+        # Two runs in a row can agree by chance, as when a program prints the time of day.
+        for _ in range(_CONFIRMING_RUNS):
+            expected = _common_part(expected, self._observe_original(index, scratch, give_up))
+            self._expected[index] = expected
+            if isinstance(expected, str):
+                return ""
+        return actual.difference_from(expected)
+
+    def _verdict_without_differences(self) -> Verdict:
+        if not self._invocations:
+            return Verdict(Status.NOT_CHECKED, self._program.run.unavailable)
+        if self._build_problem:
+            return Verdict(Status.NOT_CHECKED, self._build_problem)
+        useless = [(i, why) for i, why in sorted(self._expected.items()) if isinstance(why, str)]
+        total = len(self._invocations)
+        if len(useless) == total:
+            return Verdict(Status.NOT_CHECKED, useless[0][1])
+        notes = ["its own output differs from run to run"] if self._shape_only else []
+        if useless:
+            index, why = useless[0]
+            notes.append(
+                f"on {total - len(useless)} of {total} inputs; on input {index + 1}, {why}"
+            )
+        return Verdict(Status.SHAPE_ONLY if self._shape_only else Status.PASSED, "; ".join(notes))
+
+    def _study_original(self, scratch: Path, give_up: GiveUp) -> None:
+        """Fill in `_expected`. What is done before a deadline is kept for the next call."""
+        while not self._original_lock.acquire(timeout=0.02):
+            if give_up():
+                raise CutShort
+        try:
+            if give_up():
+                raise CutShort
+            if self._invocations and self._build_problem is None:
+                try:
+                    flags = self._program.run.link_flags
+                    build_executable(self._program.bitcode, flags, scratch / "original", give_up)
+                    self._build_problem = ""
+                except ModuleRejected as problem:
+                    self._build_problem = f"the original {problem}"
+            if self._build_problem:
+                return
+            for index in range(len(self._expected), len(self._invocations)):
+                first = self._observe_original(index, scratch, give_up)
+                if first.failure:
+                    self._expected[index] = f"the original {first.failure}"
+                else:
+                    second = self._observe_original(index, scratch, give_up)
+                    self._expected[index] = _common_part(first, second)
+        finally:
+            self._original_lock.release()
+
+    def _observe_original(self, index: int, scratch: Path, give_up: GiveUp) -> Outcome:
+        return self._observe(scratch / "original", index, ORIGINAL_LIMITS, give_up)
+
+    def _observe(self, built: Path, index: int, limits: Limits, give_up: GiveUp) -> Outcome:
+        invocation = self._invocations[index]
+        return observe(built, invocation, limits, shape_only=self._shape_only, give_up=give_up)
+
+
+def _common_part(earlier: Outcome, later: Outcome) -> Outcome | str:
+    """What two runs of the original agree on, or why they prove nothing."""
+    if later.difference_from(earlier.without_stderr()):
+        return "the original does not repeat its own output"
+    # Progress and timings go to standard error, so that alone may vary.
+    common = earlier.without_stderr() if later.difference_from(earlier) else earlier
+    return "the original prints and writes nothing" if common.is_silent else common

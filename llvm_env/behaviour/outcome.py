@@ -1,0 +1,142 @@
+"""What a program does on one input, and how two such outcomes differ."""
+
+import hashlib
+import os
+import re
+import shutil
+import signal
+import stat
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from llvm_env.behaviour.build import EXECUTABLE
+from llvm_env.behaviour.limited_run import Ending, Limits, disk_usage, run_limited
+from llvm_env.program import Invocation
+
+# Nothing of the user's environment reaches the program, so a verdict does not depend on it.
+_ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LC_ALL": "C", "TZ": "UTC", "HOME": ".", "TMPDIR": "."}
+_NUMBER = re.compile(rb"\b[0-9a-fA-F]+\b")
+
+
+@dataclass(frozen=True)
+class Content:
+    size: int
+    digest: bytes
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ending: Ending
+    disk_bytes: int
+    stdout: Content
+    # None when it is not to be compared.
+    stderr: Content | None
+    # Each file that the run made or changed. None for an input that it deleted.
+    files: dict[str, Content | None]
+
+    @property
+    def is_silent(self) -> bool:
+        contents = (self.stdout, self.stderr, *self.files.values())
+        return not any(content and content.size for content in contents)
+
+    @property
+    def failure(self) -> str:
+        """How the run went wrong, reading on from "it". Empty if it ended with status 0."""
+        if self.ending.exceeded == "time":
+            return "does not end within the time limit"
+        if self.ending.exceeded == "output" or self.ending.status == -signal.SIGXFSZ:
+            return "writes more than the output limit"
+        if self.ending.status < 0:
+            return f"is killed by a signal: {signal.strsignal(-self.ending.status)}"
+        return f"exits with status {self.ending.status}" if self.ending.status else ""
+
+    def without_stderr(self) -> "Outcome":
+        return replace(self, stderr=None)
+
+    def difference_from(self, original: "Outcome") -> str:
+        """The first difference from a sound run, reading on from "it". Empty if there is none."""
+        if self.failure:
+            return self.failure
+        if self.stdout != original.stdout:
+            return "prints different output"
+        for name in sorted(original.files.keys() | self.files.keys()):
+            if name not in self.files:
+                return f"does not {'write' if original.files[name] else 'delete'} {name!r}"
+            if name not in original.files:
+                return f"also {'writes' if self.files[name] else 'deletes'} {name!r}"
+            if self.files[name] != original.files[name]:
+                return f"writes a different {name!r}"
+        if original.stderr and self.stderr != original.stderr:
+            return "prints different error output"
+        return ""
+
+
+def observe(
+    built: Path,
+    invocation: Invocation,
+    limits: Limits,
+    *,
+    shape_only: bool,
+    give_up: Callable[[], bool],
+) -> Outcome:
+    """Run the executable in the folder `built`, among fresh copies of its input files."""
+    with tempfile.TemporaryDirectory(dir=built, ignore_cleanup_errors=True) as name:
+        folder = Path(name)
+        work = folder / "work"
+        _copy_inputs(invocation, work)
+        before = _contents(work, shape_only)
+        ending = run_limited(
+            # A relative path, so that every build sees the same argv[0].
+            [f"../../{EXECUTABLE}", *invocation.args],
+            folder,
+            limits,
+            give_up=give_up,
+            env=_ENVIRONMENT | dict(invocation.env),
+            stdin=work / invocation.stdin if invocation.stdin else None,
+        )
+        if ending.exceeded or ending.status:
+            return Outcome(ending, 0, Content(0, b""), None, {})
+        after = _contents(work, shape_only)
+        return Outcome(
+            ending,
+            disk_usage(folder),
+            _content(folder / "stdout", shape_only),
+            _content(folder / "stderr", shape_only),
+            {key: after.get(key) for key in before | after if before.get(key) != after.get(key)},
+        )
+
+
+def _copy_inputs(invocation: Invocation, work: Path) -> None:
+    work.mkdir()
+    for name, source in invocation.files:
+        target = work / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(source, bytes):
+            target.write_bytes(source)
+        elif source.is_dir():
+            shutil.copytree(source, target, copy_function=shutil.copyfile, dirs_exist_ok=True)
+        else:
+            shutil.copyfile(source, target)
+
+
+def _contents(work: Path, shape_only: bool) -> dict[str, Content]:
+    paths = (Path(top, name) for top, folders, files in os.walk(work) for name in folders + files)
+    return {str(path.relative_to(work)): _content(path, shape_only) for path in paths}
+
+
+def _content(path: Path, shape_only: bool) -> Content:
+    status = path.lstat()
+    if stat.S_ISLNK(status.st_mode):
+        return Content(0, b"link to " + os.fsencode(os.readlink(path)))
+    if not stat.S_ISREG(status.st_mode):
+        return Content(0, stat.filemode(status.st_mode)[:1].encode())
+    # A broken program can create a file with any mode, such as an unreadable one.
+    if not status.st_mode & stat.S_IRUSR:
+        path.chmod(0o600)
+    with path.open("rb") as file:
+        if shape_only:
+            shape = _NUMBER.sub(b"0", file.read())
+            return Content(len(shape), hashlib.sha256(shape).digest())
+        return Content(status.st_size, hashlib.file_digest(file, "sha256").digest())
