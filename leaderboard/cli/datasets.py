@@ -1,0 +1,140 @@
+"""`passboard datasets`: list the datasets, list one's programs, or install cBench."""
+
+import os
+from pathlib import Path
+
+from absl import flags as absl_flags
+from absl.flags import FlagValues
+
+from llvm_env.errors import InputError
+
+USAGE = """\
+passboard datasets [DATASET]
+passboard datasets install cbench-v1 [--from=DIR_OR_ARCHIVE] [--inputs=DIR_OR_ARCHIVE]
+
+List the datasets, or the programs of one, or install cBench and its run inputs. With neither
+flag, install downloads CompilerGym's own archives.
+
+Example:
+  passboard datasets install cbench-v1 --from=llvm_bitcodes-10.0.0-cBench-v1-linux.tar.bz2
+"""
+
+
+def define_flags(flags: FlagValues) -> None:
+    absl_flags.DEFINE_string(
+        "from", None, "A folder, tar or zip archive with cBench's modules.", flag_values=flags
+    )
+    absl_flags.DEFINE_string(
+        "inputs", None, "A folder, tar or zip archive with cBench's run inputs.", flag_values=flags
+    )
+
+
+def main(flags: FlagValues, args: list[str]) -> int:
+    modules, inputs = _path(flags, "from"), _path(flags, "inputs")
+    match args:
+        case ["install", name]:
+            _install(name, modules, inputs)
+        case [] if inputs and not modules:
+            _install("cbench-v1", None, inputs)
+        case ["install", *_]:
+            raise InputError("install takes one name: passboard datasets install cbench-v1")
+        case _ if modules or inputs:
+            raise InputError("--from and --inputs go with: passboard datasets install cbench-v1")
+        case [] | ["list"]:
+            _list_datasets()
+        case [spec]:
+            _list_programs(spec)
+        case _:
+            raise InputError(f"Unknown action '{args[0]}'. The only one is 'install'.")
+    return 0
+
+
+def _path(flags: FlagValues, name: str) -> Path | None:
+    value = flags[name].value
+    if value == "":
+        raise InputError(f"--{name} is empty. Give a folder or an archive.")
+    # A shell leaves the ~ in --from=~/cbench alone.
+    return None if value is None else Path(os.path.expanduser(value))
+
+
+def _install(name: str, modules: Path | None, inputs: Path | None) -> None:
+    from llvm_env.datasets import cbench, cbench_install, open_dataset
+    from llvm_env.datasets.names import without_scheme
+
+    if without_scheme(name).rstrip("/").lower() != cbench.NAME:
+        open_dataset(name)
+        if modules or inputs:
+            raise InputError(f"Only {cbench.NAME} takes --from and --inputs, not {name}.")
+        print(f"{name} needs no install. Use it with --test_dataset.")
+        return
+    if modules or inputs:
+        cbench_install.install(modules, inputs)
+    else:
+        cbench_install.download_missing(replace_local_copy=True)
+    print(f"{cbench.NAME}: {_cbench_state()}, in {cbench.home()}")
+    _print_cbench_notes()
+
+
+def _cbench_state() -> str:
+    from llvm_env.datasets import cbench
+
+    dataset = cbench.installed_cbench()
+    inputs = "with run inputs" if cbench.inputs_folder().is_dir() else "no run inputs"
+    if dataset is None:
+        return f"not installed, {inputs}"
+    return f"installed ({'local copy' if dataset.local_copy else 'official'}), {inputs}"
+
+
+def _print_cbench_notes() -> None:
+    from llvm_env.datasets import cbench
+
+    command = f"passboard datasets install {cbench.NAME}"
+    dataset = cbench.installed_cbench()
+    if dataset is None:
+        print(f"{cbench.NAME} downloads on first use. From a copy: {command} --from=DIR_OR_ARCHIVE")
+        return
+    if missing := [name for name in cbench.PROGRAMS if name not in dataset.fingerprints]:
+        print(f"This copy lacks {len(missing)} of cBench's programs: {', '.join(missing)}.")
+    if dataset.local_copy:
+        print('It is not from the official archive, so its results are labelled "local copy".')
+    if not cbench.inputs_folder().is_dir():
+        print(f"Behaviour checks need the run inputs: {command} --inputs=DIR_OR_ARCHIVE")
+
+
+def _list_datasets() -> None:
+    from tabulate import tabulate
+
+    from llvm_env.datasets import cbench, open_dataset
+
+    installed = cbench.installed_cbench()
+    size = installed.size if installed else len(cbench.PROGRAMS)
+    rows = [
+        (cbench.NAME, size, _cbench_state(), "the leaderboard's test set"),
+        ("starter-v1", open_dataset("starter-v1").size, "bundled", "C programs with inputs"),
+        ("csmith-v0", "any", "generated", "random C programs, named by seed"),
+        ("crc32-v1", 1, "in CompilerGym's wheel", "cBench's crc32"),
+    ]
+    headers = ("Dataset", "Programs", "State", "Contents")
+    print(tabulate(rows, headers, colalign=("left", "right", "left", "left")))
+    print("\nAny folder of .bc, .ll or .c files is a dataset too: --test_dataset=FOLDER")
+    _print_cbench_notes()
+
+
+def _list_programs(spec: str) -> None:
+    """Loads every program, so this also shows whether a folder's files are all usable."""
+    from tabulate import tabulate
+
+    from llvm_env.datasets import open_dataset, select_programs
+
+    if open_dataset(spec).size is None:
+        print(f"{spec} generates a program from any seed: --benchmarks=0,1 or --max_benchmarks=2")
+        return
+    rows = [
+        (
+            program.uri + (" (local copy)" if program.local_copy else ""),
+            program.fingerprint[:12],
+            len(program.run.invocations) or f"none: {program.run.unavailable}",
+        )
+        for program in select_programs(spec)
+    ]
+    print(tabulate(rows, ("Program", "Fingerprint", "Runs"), disable_numparse=True))

@@ -1,0 +1,91 @@
+"""cBench as it is installed in the cache folder."""
+
+import dataclasses
+import hashlib
+import json
+from pathlib import Path
+
+from llvm_env.cache import cache_dir
+from llvm_env.datasets import cbench_runs
+from llvm_env.datasets.dataset import DatasetUnavailable
+from llvm_env.datasets.names import resolve_name
+from llvm_env.program import Program
+
+NAME = "cbench-v1"
+PROGRAMS = (
+    *("adpcm", "bitcount", "blowfish", "bzip2", "crc32", "dijkstra", "ghostscript", "gsm"),
+    *("ispell", "jpeg-c", "jpeg-d", "lame", "patricia", "qsort", "rijndael", "sha"),
+    *("stringsearch", "stringsearch2", "susan", "tiff2bw", "tiff2rgba", "tiffdither", "tiffmedian"),
+)
+MANIFEST_VERSION = 1
+_MANIFEST = "manifest.json"
+_REINSTALL = f"Install it again: passboard datasets install {NAME} [--from=DIR_OR_ARCHIVE]"
+
+
+def home() -> Path:
+    return cache_dir() / "datasets" / NAME
+
+
+def modules_folder() -> Path:
+    """Where NAME.bc of each installed program is. The path outlasts a new install."""
+    return home() / "modules"
+
+
+def inputs_folder() -> Path:
+    """Where the run inputs are, if they are installed. The path outlasts a new install."""
+    return home() / "inputs"
+
+
+@dataclasses.dataclass(frozen=True)
+class CBenchDataset:
+    fingerprints: dict[str, str]
+    local_copy: bool
+    name: str = NAME
+
+    @property
+    def size(self) -> int:
+        return len(self.fingerprints)
+
+    def names(self) -> list[str]:
+        return sorted(self.fingerprints)
+
+    def resolve(self, name: str) -> str:
+        if name in PROGRAMS and name not in self.fingerprints:
+            raise DatasetUnavailable(f"The installed copy of {NAME} lacks {name}. {_REINSTALL}")
+        return resolve_name(name, self.fingerprints, NAME)
+
+    def load(self, name: str) -> Program:
+        name = self.resolve(name)
+        path = modules_folder() / f"{name}.bc"
+        try:
+            bitcode = path.read_bytes()
+        except OSError as error:
+            raise DatasetUnavailable(
+                f"Cannot read {path}: {error.strerror}. {_REINSTALL}"
+            ) from None
+        if hashlib.sha256(bitcode).hexdigest() != self.fingerprints[name]:
+            raise DatasetUnavailable(f"{path} has changed since it was installed. {_REINSTALL}")
+        inputs = inputs_folder() if inputs_folder().is_dir() else None
+        return Program(NAME, name, bitcode, self.local_copy, cbench_runs.run_spec(name, inputs))
+
+    def write_manifest(self, folder: Path) -> None:
+        manifest = {
+            "version": MANIFEST_VERSION,
+            "local_copy": self.local_copy,
+            "fingerprints": self.fingerprints,
+        }
+        (folder / _MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
+
+
+def installed_cbench() -> CBenchDataset | None:
+    """The installed copy, if there is one. Never downloads."""
+    path = modules_folder() / _MANIFEST
+    try:
+        manifest = json.loads(path.read_bytes())
+        if manifest["version"] > MANIFEST_VERSION:
+            raise DatasetUnavailable(f"A newer passboard installed {NAME}. {_REINSTALL}")
+        return CBenchDataset(dict(manifest["fingerprints"]), manifest["local_copy"])
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise DatasetUnavailable(f"Cannot read {path}: {error}. {_REINSTALL}") from error

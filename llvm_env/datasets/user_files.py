@@ -1,0 +1,36 @@
+"""Read a user's file within a size limit."""
+
+import json
+from pathlib import Path
+
+from llvm_env.errors import InputError
+
+MIB = 2**20
+# ghostscript, cBench's largest program, is under 10 MiB of bitcode.
+MAX_MODULE_BYTES = 256 * MIB
+
+
+def read_bytes(path: Path, limit: int = MAX_MODULE_BYTES) -> bytes:
+    try:
+        size = path.stat().st_size
+        if not path.is_file():
+            raise InputError(f"{path} is not a plain file.")
+        if size > limit:
+            raise InputError(f"{path} is {size:,} bytes, past the limit of {limit // MIB} MiB.")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def is_wide_text(data: bytes) -> bool:
+    return not json.detect_encoding(data).startswith("utf-8")
+
+
+def as_utf8(data: bytes) -> bytes:
+    """Text saved as UTF-8, UTF-16 or UTF-32, with or without a BOM, as UTF-8 with LF endings.
+
+    Bytes that are not UTF-8 pass through: in C and in IR they may be part of a string.
+    """
+    errors = "replace" if is_wide_text(data) else "surrogateescape"
+    text = data.decode(json.detect_encoding(data), errors)
+    return text.replace("\r\n", "\n").replace("\r", "\n").encode(errors="surrogateescape")
