@@ -1,0 +1,67 @@
+import pytest
+
+from leaderboard.published import CBENCH_PROGRAMS
+from llvm_env.datasets.cbench_runs import find_inputs, run_spec
+from llvm_env.errors import InputError
+
+DATA = {
+    "automotive_qsort_data": "dat",
+    "automotive_susan_data": "pgm",
+    "bzip2_data": "bz2",
+    "consumer_data": "wav",
+    "consumer_jpeg_data": "jpg ppm",
+    "consumer_tiff_data": "tif bw.tif nocomp.tif",
+    "network_dijkstra_data": "dat",
+    "network_patricia_data": "udp",
+    "office_data": "benc enc ps txt s.txt",
+    "telecom_data": "pcm",
+    "telecom_gsm_data": "au",
+}
+
+
+def touch(path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch()
+
+
+@pytest.mark.parametrize("library", ["ghostscript", "office_ghostscript/src"])
+def test_all_but_ispell_run_and_get_the_files_that_their_commands_name(tmp_path, library):
+    for folder, suffixes in DATA.items():
+        for suffix in suffixes.split():
+            touch(tmp_path / folder / f"1.{suffix}")
+    touch(tmp_path / library / "gs_init.ps")
+    names = [uri.rpartition("/")[2] for uri in CBENCH_PROGRAMS]
+    specs = {name: run_spec(name, tmp_path) for name in names}
+
+    assert [name for name in names if not specs[name].invocations] == ["ispell"]
+    assert [name for name in names if specs[name].compare == "shape"] == ["sha"]
+    assert "gs_init.ps" in dict(specs["ghostscript"].invocations[0].files)
+    for spec in specs.values():
+        for run in spec.invocations:
+            files = dict(run.files)
+            assert files["_finfo_dataset"] == b"1\n"
+            named = {word for word in (*run.args, run.stdin or "") if word.startswith("input.")}
+            assert named == {name for name in files if name.startswith("input.")}
+
+
+def test_inputs_come_in_numeric_order_and_only_when_whole(tmp_path):
+    for name in "10.txt 10.s.txt 2.txt 2.s.txt 1.txt 1.s.txt 3.txt".split():
+        touch(tmp_path / "office_data" / name)
+    runs = run_spec("stringsearch", tmp_path).invocations
+    assert [dict(run.files)["input.txt"].name for run in runs] == ["1.txt", "2.txt", "10.txt"]
+
+
+def test_what_is_missing_is_named(tmp_path):
+    touch(tmp_path / "office_data/1.ps")
+    assert "--inputs" in run_spec("qsort", None).unavailable
+    assert "automotive_qsort_data/1.dat" in run_spec("qsort", tmp_path).unavailable
+    assert "gs_init.ps" in run_spec("ghostscript", tmp_path).unavailable
+    assert run_spec("bitcount", None).invocations[0].args == ("1125000",)
+
+
+@pytest.mark.parametrize("below", ["", "runtime_data", "unpacked/runtime_data"])
+def test_inputs_are_found_below_the_folder_given(tmp_path, below):
+    with pytest.raises(InputError, match="holds none of cBench's input folders"):
+        find_inputs(tmp_path)
+    touch(tmp_path / below / "office_data/1.txt")
+    assert find_inputs(tmp_path) == tmp_path / below
