@@ -3,6 +3,7 @@
 Only plain files are ever created. With no link on disk, a checked name cannot lead elsewhere.
 """
 
+import errno
 import lzma
 import os
 import posixpath
@@ -45,8 +46,8 @@ def unpack(archive: Path, folder: Path) -> None:
     except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
         raise InputError(f"{archive} uses one name for both a file and a folder.") from error
     except (*_DAMAGE, OSError) as error:
-        # bz2 and gzip report damage as an OSError with no number. One with a number is the disk's.
-        if isinstance(error, OSError) and error.errno is not None:
+        # Damage is an OSError with no number (bz2, gzip) or a bad seek (zip). Else blame the disk.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
         raise InputError(f"{archive} is damaged or cut off: {error}") from error
 

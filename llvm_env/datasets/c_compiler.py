@@ -43,6 +43,7 @@ def compile_c(source: Path, options: CompileOptions) -> bytes:
     clang runs in the file's folder and sees relative paths only, because paths end up in the
     module (its name, __FILE__) and its fingerprint must not depend on where the folder lies.
     """
+    started = time.time()
     folder = source.parent.resolve()
     search = _search_path(folder, options)
     arguments = [
@@ -62,7 +63,6 @@ def compile_c(source: Path, options: CompileOptions) -> bytes:
     if bitcode := _still_valid(entry, folder):
         return bitcode
 
-    started = time.time()
     bitcode, headers = _run_clang(source, arguments, env | inherited)
     digests = {header: _digest(folder / header) for header in headers}
     # A file saved during the compilation may not be the one that clang read.

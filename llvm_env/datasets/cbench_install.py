@@ -133,6 +133,9 @@ def _new_folder(home: Path) -> Path:
 def _go_live(folder: Path, link: Path) -> None:
     new_link = _new_folder(link.parent) / "link"
     new_link.symlink_to(folder.name)
+    # A cache that was copied from elsewhere may have a real folder in the link's place.
+    if link.is_dir() and not link.is_symlink():
+        link.replace(new_link.with_name("replaced"))
     new_link.replace(link)
 
 
