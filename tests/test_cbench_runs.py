@@ -45,7 +45,7 @@ def test_all_but_ispell_run_and_get_the_files_that_their_commands_name(tmp_path,
 
 
 def test_inputs_come_in_numeric_order_and_only_when_whole(tmp_path):
-    for name in "10.txt 10.s.txt 2.txt 2.s.txt 1.txt 1.s.txt 3.txt".split():
+    for name in ["10.txt", "10.s.txt", "2.txt", "2.s.txt", "1.txt", "1.s.txt", "3.txt"]:
         touch(tmp_path / "office_data" / name)
     runs = run_spec("stringsearch", tmp_path).invocations
     assert [dict(run.files)["input.txt"].name for run in runs] == ["1.txt", "2.txt", "10.txt"]

@@ -1,0 +1,197 @@
+"""`passboard validate`: replay results on the referee, and run the programs that they make."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from absl import flags as absl_flags
+from absl.flags import FlagValues
+
+from llvm_env.errors import InputError, PassboardError
+
+if TYPE_CHECKING:
+    from leaderboard.validation import Claim, Validated
+
+USAGE = """\
+passboard validate FILE.csv... [flags]
+
+Replay each row on CompilerGym and compare its reward. Then build the original program and the
+result, run both, and compare what they do. The status is 1 if a row is broken or does not replay.
+The file - is standard input.
+
+Example:
+  passboard validate llvm_instcount-results.csv --all_inputs
+"""
+_STANDARD_INPUT = Path("/dev/stdin")
+
+
+class _File(NamedTuple):
+    name: str
+    # None for a pipe, which has nothing beside it.
+    path: Path | None
+    claims: list[Claim]
+    # How the CSV differs from the record beside it.
+    discrepancy: str
+
+
+def define_flags(flags: FlagValues) -> None:
+    absl_flags.DEFINE_bool(
+        "all_inputs", False, "Run every installed input, not only the first.", flag_values=flags
+    )
+    absl_flags.DEFINE_string(
+        "test_dataset",
+        None,
+        "The folder of the rows' programs. By default, the one in the record beside the CSV.",
+        flag_values=flags,
+    )
+    absl_flags.DEFINE_float(
+        "cut_down_time",
+        60,
+        "The most seconds spent on shortening each sequence that breaks a program. 0 for none.",
+        lower_bound=0,
+        flag_values=flags,
+    )
+    absl_flags.DEFINE_integer(
+        "nproc",
+        None,
+        "How many programs are checked at once. By default, one a core.",
+        lower_bound=1,
+        flag_values=flags,
+    )
+    absl_flags.DEFINE_bool(
+        "inorder", False, "Print rows in the file's order, not as they end.", flag_values=flags
+    )
+    absl_flags.DEFINE_bool("summary_only", False, "Print no line for each row.", flag_values=flags)
+    absl_flags.DEFINE_enum(
+        "reward_aggregation",
+        "geomean",
+        ["geomean", "mean"],
+        "How the summary averages rewards.",
+        flag_values=flags,
+    )
+    absl_flags.DEFINE_string(
+        "validation_logfile",
+        "validation.log.json",
+        "Where every row's outcome is written as JSON. Empty for nowhere.",
+        flag_values=flags,
+    )
+    absl_flags.DEFINE_bool(
+        "store",
+        True,
+        "Keep the verdicts beside each CSV, where tables find them.",
+        flag_values=flags,
+    )
+
+
+def main(flags: FlagValues, args: list[str]) -> int:
+    from leaderboard import validation_report as report
+    from leaderboard.report.text import printable
+    from leaderboard.validation import validate_rows
+
+    if not args:
+        raise InputError("Give a results file, as in: passboard validate results.csv")
+    paths = _paths(args)
+    log = _log_path(flags.validation_logfile, paths)
+    # Every file is read before any is replayed, so that a typing error costs no time.
+    files = [_read(path, flags.test_dataset) for path in paths]
+    done: dict[str, list[Validated]] = {}
+    try:
+        for file in files:
+            print(end="\n" if done else "")
+            results = done[file.name] = []
+            width = max(len(report.short_name(claim.row.benchmark)) for claim in file.claims)
+            arriving = validate_rows(
+                file.claims,
+                all_inputs=flags.all_inputs,
+                nproc=flags.nproc or len(os.sched_getaffinity(0)),
+                cut_down_seconds=flags.cut_down_time,
+            )
+            for result in _in_order(arriving) if flags.inorder else arriving:
+                results.append(result)
+                if not flags.summary_only:
+                    print(report.format_row(result, width), flush=True)
+            print(end="" if flags.summary_only else "\n")
+            print(report.format_summary(file.name, results, flags.reward_aggregation), flush=True)
+            if file.discrepancy:
+                print(printable(file.discrepancy))
+    finally:
+        # Also after Ctrl-C, so that no finished check is lost.
+        if flags.store:
+            for file in files:
+                _store(file, done.get(file.name, []))
+        if log:
+            _write_log(log, report.format_log(done))
+    failed = any(result.verdict.failed for results in done.values() for result in results)
+    return int(failed or any(file.discrepancy for file in files))
+
+
+def _paths(args: list[str]) -> list[Path]:
+    from leaderboard.entry_files import find_results
+
+    paths = []
+    for name in args:
+        paths += [_STANDARD_INPUT] if name == "-" else find_results([name])
+    return list(dict.fromkeys(paths))
+
+
+def _read(path: Path, dataset: str | None) -> _File:
+    from leaderboard.csv_reader import read_csv
+    from leaderboard.entry_files import load_entry
+    from leaderboard.validation import load_claims
+
+    rows = read_csv(path)
+    if not rows:
+        raise InputError(f"{path} has no rows to validate.")
+    if path == _STANDARD_INPUT or not path.is_file():
+        return _File(str(path), None, load_claims(rows, str(path), dataset), "")
+    entry = load_entry(path)
+    if dataset is None and entry.header and os.path.isdir(entry.header.settings.test_dataset):
+        dataset = entry.header.settings.test_dataset
+    return _File(str(path), path, load_claims(rows, str(path), dataset), entry.discrepancy)
+
+
+def _in_order(results: Iterable[Validated]) -> Iterator[Validated]:
+    early = {}
+    due = 0
+    for result in results:
+        early[result.index] = result
+        while due in early:
+            yield early.pop(due)
+            due += 1
+
+
+def _log_path(given: str, csvs: list[Path]) -> Path | None:
+    from leaderboard.record_file import record_path
+
+    if not given:
+        return None
+    path = Path(os.path.expanduser(given))
+    if any(path.resolve() in (csv.resolve(), record_path(csv).resolve()) for csv in csvs):
+        raise InputError(f"--validation_logfile would overwrite the results in {path}.")
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(
+            f"Cannot write the log {path}. Give another --validation_logfile, or an empty one."
+        )
+    return path
+
+
+def _write_log(path: Path, text: str) -> None:
+    try:
+        path.write_text(text)
+    except OSError as error:
+        raise PassboardError(f"Cannot write the log {path}: {error.strerror}.") from None
+
+
+def _store(file: _File, results: list[Validated]) -> None:
+    from leaderboard.verdict_file import store_verdicts
+
+    if not file.path or not results:
+        return
+    try:
+        store_verdicts(file.path, [(result.row, result.verdict) for result in results])
+    except OSError as error:
+        print(f"The verdicts are not kept beside {file.path}: {error.strerror}.", file=sys.stderr)

@@ -1,0 +1,168 @@
+"""`passboard validate`, on a program that LLVM 10 really miscompiles."""
+
+import contextlib
+import io
+import json
+import math
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from leaderboard.cli.main import main
+from leaderboard.entry_files import load_entry
+from llvm_env import score
+from llvm_env.actions import parse_commandline
+from llvm_env.behaviour import Checker
+from llvm_env.datasets import open_dataset
+from llvm_env.verdict import Status, Verdict
+
+MISCOMPILED = Path(__file__).parent / "data" / "miscompiled"
+BREAKING = (MISCOMPILED / "sequence.txt").read_text().strip()
+PADDED = f"-instnamer -dce {BREAKING.replace(' ', ' -constmerge -barrier ')} -globaldce -adce"
+BRIGHTEN = "benchmark://miscompiled/brighten"
+CHECKSUM = "benchmark://starter-v1/checksum"
+
+
+def write_csv(path, *rows):
+    lines = [f"{uri},{reward},2,opt {flags} input.bc -o output.bc" for uri, reward, flags in rows]
+    path.write_text("\n".join(["benchmark,reward,walltime,commandline", *lines, ""]))
+    return path
+
+
+def true_reward(referee, program, flags):
+    replay = referee.replay(program, parse_commandline(flags))
+    return score.reward(replay.o0, replay.oz, replay.final)
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def mixed(referee, starter, tmp_path_factory):
+    """One validation of a file with a sound, a broken, a false and a repeated row."""
+    brighten = open_dataset(MISCOMPILED).load("brighten")
+    sound = true_reward(referee, brighten, "-mem2reg")
+    checksum = true_reward(referee, starter["checksum"], "-sroa")
+    rows = [
+        (BRIGHTEN, sound * (1 + 5e-6), "-mem2reg"),
+        (CHECKSUM, checksum, "-sroa"),
+        (BRIGHTEN, true_reward(referee, brighten, PADDED), PADDED),
+        (CHECKSUM, checksum * (1 + 2e-5), "-sroa"),
+    ]
+    folder = tmp_path_factory.mktemp("résultats et journal")
+    path = write_csv(folder / "mixed.csv", *rows)
+    flags = [f"--test_dataset={MISCOMPILED}", f"--validation_logfile={folder / 'log.json'}"]
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        status = main(["validate", str(path), "--inorder", "--nproc=2", *flags])
+    log = json.loads((folder / "log.json").read_text())
+    return SimpleNamespace(
+        path=path, rows=rows, status=status, output=output.getvalue(), log=log, checksum=checksum
+    )
+
+
+def test_a_real_miscompilation_and_a_false_reward_are_caught(mixed):
+    assert mixed.status == 1
+    assert mixed.log["version"] == 1
+    logged = mixed.log["rows"]
+    assert [row["status"] for row in logged] == ["passed", "passed", "broken", "does not replay"]
+    assert logged[2]["reason"] == "prints different output"
+    assert logged[3]["replayed_reward"] == mixed.checksum
+
+
+def test_the_breaking_sequence_is_cut_down_and_printed(mixed):
+    assert mixed.log["rows"][2]["cut_down"] == f"opt {BREAKING} input.bc -o output.bc"
+    assert f"still breaks with: {BREAKING}\n" in mixed.output
+
+
+def test_rows_are_printed_in_order(mixed):
+    lines = [line.split()[1] for line in mixed.output.splitlines() if line.startswith("line ")]
+    assert lines == ["2", "3", "4", "5"]
+
+
+def test_failed_rows_stay_in_the_mean_and_mark_the_entry(mixed):
+    geomean = math.prod(reward for _, reward, _ in mixed.rows) ** (1 / 4)
+    assert f"Geomean reward: {geomean:.4f} as written" in mixed.output
+    assert "(breaks brighten): 4 rows: 2 passed, 1 broken, 1 does not replay" in mixed.output
+
+
+def test_tables_find_the_verdicts(mixed):
+    entry = load_entry(mixed.path)
+    assert entry.programs_with(Status.BROKEN) == [BRIGHTEN]
+    assert entry.programs_with(Status.DOES_NOT_REPLAY) == [CHECKSUM]
+
+
+def test_a_broken_row_alone_gives_status_1(tmp_path, capsys):
+    path = write_csv(tmp_path / "r.csv", (BRIGHTEN, "", BREAKING))
+    flags = [f"--test_dataset={MISCOMPILED}", "--cut_down_time=0", "--summary_only", "--nostore"]
+    assert main(["validate", str(path), "--validation_logfile=", *flags]) == 1
+    output = capsys.readouterr().out
+    assert output.startswith(f"{path} (breaks brighten): 1 row: 1 broken\n")
+    assert "still breaks" not in output
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_sound_and_unchecked_rows_from_standard_input_give_status_0(tmp_path, mixed):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "library.c").write_text("int twice(int x) { return 2 * x; }")
+    rows = (CHECKSUM, mixed.checksum, "-sroa"), ("mine/library", 0, "")
+    flags = ["--all_inputs", "--test_dataset=mine", "--reward_aggregation=mean"]
+    done = subprocess.run(
+        [sys.executable, "-m", "leaderboard", "validate", "-", *flags],
+        input=write_csv(tmp_path / "r.csv", *rows).read_text(),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert (
+        f"2 rows: 1 passed, 1 not checked\nMean reward: {mixed.checksum / 2:.4f}\n" in done.stdout
+    )
+    assert "Not checked: library: " in done.stdout
+    assert len(json.loads((tmp_path / "validation.log.json").read_text())["rows"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ((CHECKSUM, 1, "-sroa; touch made"), "r.csv, line 3: '-sroa;' is not one of the 124"),
+        (("starter-v1/checksun", 1, "-sroa"), "r.csv, line 3: "),
+        ((BRIGHTEN, 1, "-sroa"), "--test_dataset"),
+    ],
+)
+def test_a_bad_row_is_refused_before_any_work(tmp_path, capsys, row, message):
+    path = write_csv(tmp_path / "r.csv", (CHECKSUM, "", "-sroa"), row)
+    assert main(["validate", "r.csv"]) == 2
+    output = capsys.readouterr()
+    assert message in output.err
+    assert not output.out
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ([], "Give a results file"),
+        (["gone.csv"], "gone.csv"),
+        (["r.csv", "empty.csv"], "empty.csv has no rows"),
+        (["r.csv", "--validation_logfile=r.csv"], "would overwrite the results"),
+        (["r.csv", "--validation_logfile=gone/log.json"], "Cannot write the log"),
+    ],
+)
+def test_bad_usage_gives_status_2(tmp_path, capsys, args, message):
+    write_csv(tmp_path / "r.csv", (CHECKSUM, "", "-sroa"))
+    write_csv(tmp_path / "empty.csv")
+    assert main(["validate", *args]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_csmith_program_is_run_and_compared(referee):
+    dataset = open_dataset("csmith-v0")
+    program = dataset.load("1")
+    result = referee.replay(program, parse_commandline("-sroa -instcombine -simplifycfg"))
+    with Checker(program) as checker:
+        assert checker.check(result.bitcode) == Verdict(Status.PASSED)
+        assert checker.check(dataset.load("2").bitcode).status is Status.BROKEN
