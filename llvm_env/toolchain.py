@@ -54,14 +54,29 @@ def engine_binary() -> Path:
     return _existing(folder, toolchain_setup.ENGINE_NAME)
 
 
+def loopback_library() -> Path:
+    """The library that keeps CompilerGym's service from listening on the network."""
+    require_supported_platform()
+    source = Path(__file__).with_name("gym_loopback.cc")
+    folder = cache.ensure_folder(
+        f"toolchain/loopback-{_hash_of([source])}",
+        lambda folder: toolchain_setup.compile_library(folder / "libloopback.so", source),
+    )
+    return _existing(folder, "libloopback.so")
+
+
 def versions() -> dict[str, str]:
     """What a result depends on. Asking sets nothing up."""
     return {"llvm": LLVM_VERSION, "compiler_gym": COMPILER_GYM_VERSION, "engine": _engine_hash()}
 
 
 def _engine_hash() -> str:
-    digest = hashlib.sha256(repr(toolchain_setup.ENGINE_FLAGS).encode())
-    for source in sorted([*ENGINE_SOURCES.glob("*.cc"), *ENGINE_SOURCES.glob("*.h")]):
+    return _hash_of([*ENGINE_SOURCES.glob("*.cc"), *ENGINE_SOURCES.glob("*.h")])
+
+
+def _hash_of(sources: list[Path]) -> str:
+    digest = hashlib.sha256(repr(toolchain_setup.BUILD_FLAGS).encode())
+    for source in sorted(sources):
         digest.update(b"%b\0%b\0" % (source.name.encode(), source.read_bytes()))
     return digest.hexdigest()[:12]
 

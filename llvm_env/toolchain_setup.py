@@ -35,7 +35,8 @@ _LINK_FLAGS = (
 )
 # The allocator comes first, so that its malloc is the one that LLVM finds.
 _LIBRARIES = ("libmimalloc.so", "libLLVM-10.so")
-ENGINE_FLAGS = (_COMPILE_FLAGS, _LINK_FLAGS, _LIBRARIES)
+BUILD_FLAGS = (_COMPILE_FLAGS, _LINK_FLAGS, _LIBRARIES)
+_COMPILER_HINT = "It needs a g++ that knows C++17; CXX names another compiler."
 
 
 def install_llvm(folder: Path) -> None:
@@ -94,7 +95,7 @@ def compile_engine(folder: Path, sources: Path, llvm: Path) -> None:
     if not units:
         raise ToolchainError(f"The engine's source is missing from {sources}. Install again.")
     objects = [folder / f"{unit.stem}.o" for unit in units]
-    failure = "The engine does not compile. It needs g++ 9 or newer; CXX names another compiler."
+    failure = f"The engine does not compile. {_COMPILER_HINT}"
 
     with _progress("Compiling the engine", steps=len(units) + 1) as advance:
 
@@ -111,6 +112,11 @@ def compile_engine(folder: Path, sources: Path, llvm: Path) -> None:
         advance()
     for path in objects:
         path.unlink()
+
+
+def compile_library(library: Path, source: Path) -> None:
+    command = [*cxx_command(), *_COMPILE_FLAGS, "-shared", "-fPIC", str(source), "-o", str(library)]
+    _run(command, library.parent, f"{source.name} does not compile. {_COMPILER_HINT}")
 
 
 def cxx_command() -> list[str]:

@@ -1,0 +1,147 @@
+"""The referee's own process: answers pickled requests on standard input with CompilerGym."""
+
+import os
+import pickle
+import resource
+import sys
+from pathlib import Path
+from typing import Any
+
+from llvm_env import cache, gym_service
+from llvm_env.actions import FLAGS
+from llvm_env.errors import InputError, PassboardError
+from llvm_env.gym_compat import import_compiler_gym
+from llvm_env.program import Program
+from llvm_env.referee import Replay, Request, TraceStep
+
+# A pass that needs more than this fails, and does not take the machine with it.
+_MEMORY_LIMIT = 8 << 30
+_ATTEMPTS = 6
+
+# On loading a program the service also compiles it six times, for object sizes that the referee
+# never reads. These stand in for the two tools that it would call.
+_SIZE_TOOLS = {
+    "clang": "#!/bin/sh\nexec cat >/dev/null\n",
+    "llvm-size": "#!/bin/sh\nprintf 'text\\n0\\t\\n'\n",
+}
+
+
+class _PassFailed(Exception):
+    def __init__(self, index: int, cause: str, timed_out: bool) -> None:
+        super().__init__(cause)
+        self.index = index
+        self.timed_out = timed_out
+
+
+class _Judge:
+    def __init__(self) -> None:
+        self._env: Any = None
+        self._jobs = 0
+
+    def answer(self, request: Request) -> tuple[Replay, list[TraceStep]]:
+        service_error = import_compiler_gym().errors.ServiceError
+        actions, error = request.actions, ""
+        # A pass is blamed when it fails twice. Once, the service may have been killed from outside.
+        suspects: set[int] = set()
+        for _ in range(_ATTEMPTS):
+            try:
+                return self._replay(request, actions, error)
+            except _PassFailed as failure:
+                cause, index = str(failure), failure.index
+                if failure.timed_out or index in suspects:
+                    error = f"pass {index + 1}, {FLAGS[actions[index]]}, {cause}"
+                    actions = actions[:index]
+                suspects.add(index)
+            except (service_error, OSError) as failure:
+                cause = str(failure)
+            self._discard()
+        raise PassboardError(f"CompilerGym cannot replay {request.program.uri}: {cause}")
+
+    def _replay(
+        self, request: Request, actions: tuple[int, ...], error: str
+    ) -> tuple[Replay, list[TraceStep]]:
+        from llvm_env.gym_metered import first_line
+
+        env = self._reset(request.program)
+        spaces = ["IrInstructionCount", "Autophase"] if request.traced else None
+        trace = []
+        for index, action in enumerate(actions):
+            # One pass a step, as CompilerGym's validator does, so the verifier sees every state.
+            seen, _, done, info = env.step(action, spaces, timeout=request.pass_timeout)
+            if done and info["error_type"] == "TimeoutError":
+                raise _PassFailed(index, f"did not end within {request.pass_timeout:g} s", True)
+            if done:
+                raise _PassFailed(index, f"failed in CompilerGym: {first_line(info)}", False)
+            if request.traced:
+                trace.append((int(seen[0]), tuple(map(int, seen[1]))))
+        o0, oz, final = (
+            int(env.observation[f"IrInstructionCount{which}"]) for which in ("O0", "Oz", "")
+        )
+        return Replay(o0, oz, final, actions, bytes(env.observation["Bitcode"]), error), trace
+
+    def _reset(self, program: Program) -> Any:
+        compiler_gym = import_compiler_gym()
+        # The service knows a program by its URI alone, so the URI names the content.
+        benchmark = compiler_gym.datasets.Benchmark.from_file_contents(
+            f"benchmark://referee-v0/{program.fingerprint}", program.bitcode
+        )
+        if self._env and not gym_service.is_reusable(self._env, self._jobs):
+            self._discard()
+        self._env = self._env or _make_env(benchmark)
+        self._jobs += 1
+        try:
+            self._env.reset(benchmark=benchmark)
+        except (OSError, ValueError) as error:
+            cause = str(error).replace(str(benchmark), program.uri)[:500]
+            raise InputError(f"CompilerGym cannot load {program.uri}: {cause}") from None
+        process = gym_service.service_process(self._env)
+        assert process
+        inherited = resource.getrlimit(resource.RLIMIT_DATA)[0]
+        if inherited == resource.RLIM_INFINITY or inherited > _MEMORY_LIMIT:
+            resource.prlimit(process.pid, resource.RLIMIT_DATA, (_MEMORY_LIMIT, _MEMORY_LIMIT))
+        return self._env
+
+    def _discard(self) -> None:
+        if self._env:
+            gym_service.discard(self._env)
+        self._env, self._jobs = None, 0
+
+
+def _make_env(benchmark: Any) -> Any:
+    compiler_gym = import_compiler_gym()
+    tools = cache.ensure_folder("toolchain/referee-tools-1", _write_size_tools)
+    options = compiler_gym.service.ConnectionOpts(
+        # One arena, or each of the service's threads keeps the peak of its own requests.
+        script_env={
+            "COMPILER_GYM_SITE_DATA": gym_service.plain_path(tools),
+            "MALLOC_ARENA_MAX": "1",
+        },
+        local_service_exit_max_seconds=1,
+        init_max_attempts=2,
+    )
+    return compiler_gym.make(
+        "llvm-ic-v0", benchmark=benchmark, reward_space=None, connection_settings=options
+    )
+
+
+def _write_size_tools(site_data: Path) -> None:
+    folder = site_data / "llvm-v0/bin"
+    folder.mkdir(parents=True)
+    for name, script in _SIZE_TOOLS.items():
+        (folder / name).write_text(script)
+        (folder / name).chmod(0o755)
+
+
+def serve() -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Whatever a library or the service prints must not end up among the replies.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    judge = _Judge()
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+        request = pickle.load(sys.stdin.buffer)
+        try:
+            reply: object = judge.answer(request)
+        except PassboardError as error:
+            reply = error
+        pickle.dump(reply, replies)
+        replies.flush()

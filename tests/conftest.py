@@ -1,0 +1,36 @@
+import os
+
+import pytest
+
+# Before anything is imported or started, so that no test can reach a dataset's host.
+os.environ["PASSBOARD_NODOWNLOAD"] = "1"
+
+
+@pytest.fixture(scope="session")
+def referee():
+    from llvm_env.referee import Referee
+
+    with Referee() as referee:
+        yield referee
+
+
+@pytest.fixture(scope="session")
+def pool():
+    from llvm_env.pool import EnginePool
+
+    with EnginePool(2) as pool:
+        yield pool
+
+
+@pytest.fixture(scope="session")
+def starter():
+    from llvm_env.datasets import select_programs
+
+    return {program.name: program for program in select_programs("starter-v1")}
+
+
+@pytest.fixture(scope="session")
+def crc32():
+    from llvm_env.datasets import wheel_crc32
+
+    return wheel_crc32()
