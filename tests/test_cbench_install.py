@@ -2,6 +2,8 @@
 
 import hashlib
 import shutil
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -257,3 +259,23 @@ def test_a_damaged_install_is_noticed_and_mended(file, content, cause):
 def test_bad_usage(capsys, words, cause):
     assert main(["datasets", *words]) == 2
     assert cause in capsys.readouterr().err
+
+
+def test_compilergyms_own_env_sees_the_installed_copy(sources, monkeypatch):
+    monkeypatch.setenv("PASSBOARD_NODOWNLOAD", "1")
+    assert install_from(sources / "modules") == 0
+    script = """
+from llvm_env.gym_compat import import_compiler_gym
+import_compiler_gym()
+import gym
+with gym.make("llvm-ic-v0") as env:
+    env.reset()
+    print(env.benchmark, env.observation["IrInstructionCount"])
+    print(*env.datasets["cbench-v1"].benchmark_uris())
+"""
+    output = subprocess.check_output([sys.executable, "-c", script], text=True)
+    # This copy's qsort is the wheel's crc32, which has 242 instructions.
+    assert output.splitlines() == [
+        "benchmark://cbench-v1/qsort 242",
+        "benchmark://cbench-v1/crc32 benchmark://cbench-v1/qsort",
+    ]

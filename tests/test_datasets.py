@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from urllib.parse import urlparse
 
 import pytest
@@ -284,3 +285,16 @@ def test_csmith_has_compilergyms_uris_and_leaves_nothing_behind(tmp_path, monkey
     assert program_from_uri("generator://csmith-v0/1") == programs[1]
     assert len(programs[0].run.invocations) == 1
     assert list(tmp_path.iterdir()) == []
+
+
+def test_csmith_counts_equal_those_of_compilergyms_own_generator(tmp_path, referee):
+    script = """
+from llvm_env.gym_compat import import_compiler_gym
+with import_compiler_gym().make("llvm-ic-v0", benchmark="generator://csmith-v0/1") as env:
+    env.reset()
+    print(type(env.benchmark).__name__, env.observation["IrInstructionCount"])
+    print(env.observation["IrInstructionCountOz"])
+"""
+    theirs = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
+    o0, oz = referee.baselines(program_from_uri("generator://csmith-v0/1"))
+    assert theirs.split() == ["CsmithBenchmark", str(o0), str(oz)]

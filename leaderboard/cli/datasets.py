@@ -98,7 +98,9 @@ def _print_cbench_notes() -> None:
     if dataset.local_copy:
         print('It is not from the official archive, so its results are labelled "local copy".')
     if not cbench.inputs_folder().is_dir():
-        print(f"Behaviour checks need the run inputs: {command} --inputs=DIR_OR_ARCHIVE")
+        # Without the flag, install would also replace a local copy's modules.
+        inputs = "--inputs=DIR_OR_ARCHIVE" if dataset.local_copy else "[--inputs=DIR_OR_ARCHIVE]"
+        print(f"Behaviour checks need the run inputs: {command} {inputs}")
 
 
 def _list_datasets() -> None:
