@@ -19,7 +19,8 @@ static int box_of(int cell) {
 }
 
 static uint32_t candidates(const struct board *board, int cell) {
-    return ALL_DIGITS & ~(board->row[cell / 9] | board->column[cell % 9] | board->box[box_of(cell)]);
+    return ALL_DIGITS &
+           ~(board->row[cell / 9] | board->column[cell % 9] | board->box[box_of(cell)]);
 }
 
 /* Places a digit in an empty cell, or takes it back. */
