@@ -62,7 +62,9 @@ def parse_commandline(text: str) -> tuple[int, ...]:
     if words[-3:] == ["input.bc", "-o", "output.bc"]:
         del words[-3:]
     if len(words) > MAX_SEQUENCE_LENGTH:
-        raise InputError(f"The sequence is longer than the limit of {MAX_SEQUENCE_LENGTH:,} passes.")
+        raise InputError(
+            f"The sequence is longer than the limit of {MAX_SEQUENCE_LENGTH:,} passes."
+        )
     return parse_flags(words)
 
 

@@ -1,0 +1,54 @@
+// Function bodies kept as short lists of numbers, outside the module that they came from.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+#include "llvm/ADT/DenseMap.h"
+#include "llvm/IR/Function.h"
+#include "llvm/IR/Instructions.h"
+
+namespace passboard {
+
+// Equal bodies get one id. The store must be destroyed before the module that it serves.
+class BodyStore {
+ public:
+  using Id = uint32_t;
+
+  explicit BodyStore(llvm::LLVMContext& context);
+  ~BodyStore();
+
+  Id save(const llvm::Function& function);
+  void restore(Id id, llvm::Function& function) const;
+  // Leaves a one-instruction body, so that callers still see a definition.
+  static void vacate(llvm::Function& function);
+
+  uint32_t instructions(Id id) const { return bodies_[id].instructions; }
+  size_t bytes() const { return bytes_; }
+
+ private:
+  struct Body {
+    uint32_t blocks = 0, instructions = 0;
+    // For each instruction: its pattern, its operands, and a phi's incoming blocks.
+    std::vector<uint32_t> code;
+    // For each local value with several uses: the value, their number, and them from last to first.
+    std::vector<uint32_t> useOrders;
+  };
+
+  uint32_t patternOf(const llvm::Instruction& instruction);
+  uint32_t reference(const llvm::Value* value);
+
+  std::deque<Body> bodies_;
+  llvm::DenseMap<uint64_t, Id> bodyIds_;
+  // Instructions with placeholders for operands, to be cloned.
+  std::vector<llvm::Instruction*> patterns_;
+  llvm::DenseMap<uint64_t, uint32_t> patternIds_;
+  std::unique_ptr<llvm::BasicBlock> placeholderBlock_;
+  // Constants and globals. Function passes never free them, so pointers to them stay good.
+  std::vector<llvm::Value*> shared_;
+  llvm::DenseMap<const llvm::Value*, uint32_t> sharedIds_;
+  size_t bytes_ = 0;
+};
+
+}  // namespace passboard

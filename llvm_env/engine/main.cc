@@ -1,0 +1,203 @@
+// The engine's request loop. engine_process.py is the other end, and describes each request.
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstring>
+#include <unordered_set>
+
+#include "digest.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/Support/raw_ostream.h"
+#include "observations.h"
+#include "passes.h"
+#include "sketch.h"
+#include "snapshot.h"
+
+using namespace llvm;
+
+namespace passboard {
+namespace {
+
+enum class Op : uint32_t {
+  Open, CountAtOz, SetBase, Restore, Step, Snapshot, Bitcode, Ir, Autophase, BlockGraph,
+  LocalActions, OpenSketch, Estimate, Forget,
+};
+
+struct Request {
+  Op op;
+  uint32_t slot;
+  uint64_t size;
+};
+
+struct Reply {
+  uint64_t refused;
+  uint64_t size;
+};
+
+struct EstimateRequest {
+  double patience;
+  uint64_t length;
+};
+
+constexpr size_t kMaxVerifiedHashes = 1 << 20;
+constexpr size_t kMaxSketchBytes = 256 << 20;
+
+template <typename Number>
+std::string pack(const std::vector<Number>& numbers) {
+  return std::string(reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(Number));
+}
+
+class Engine {
+ public:
+  std::string answer(const Request& request, std::string& payload) {
+    std::unique_ptr<OwnedModule>& live = modules_[request.slot];
+    switch (request.op) {
+      case Op::Open:
+        // CompilerGym's reset makes this round trip, which reorders uses.
+        live = loadProgram(plainBitcode(*loadProgram(payload)->module));
+        return describe(*live->module, /*verify=*/true);
+      case Op::CountAtOz:
+        return pack<uint64_t>({countAtOz(*loadProgram(payload)->module)});
+      case Op::SetBase:
+        base_.swap(payload);
+        return {};
+      case Op::Restore:
+        live.reset();
+        live = loadSnapshot(base_);
+        for (uint8_t action : payload) runAction(action, *live->module);
+        return {};
+      case Op::Step:
+        return describe(*live->module, runAction(uint8_t(payload[0]), *live->module));
+      case Op::Snapshot:
+        base_ = saveSnapshot(*live->module);
+        return base_;
+      case Op::Bitcode:
+        return plainBitcode(*live->module);
+      case Op::Ir: {
+        std::string text;
+        raw_string_ostream stream(text);
+        live->module->print(stream, nullptr);
+        return std::move(stream.str());
+      }
+      case Op::Autophase:
+        return pack(autophase(*live->module));
+      case Op::BlockGraph:
+        return pack(blockGraph(*live->module));
+      case Op::LocalActions: {
+        std::string local;
+        for (unsigned action = 0; action < actionCount(); ++action) {
+          if (isFunctionLocal(action)) local += char(action);
+        }
+        return local;
+      }
+      case Op::OpenSketch:
+        sketches_[request.slot] = std::make_unique<Sketch>(loadSnapshot(base_));
+        return {};
+      case Op::Estimate:
+        return estimate(*sketches_[request.slot], payload);
+      case Op::Forget:
+        modules_.clear();
+        sketches_.clear();
+        verified_.clear();
+        return {};
+    }
+    throw Refusal("unknown request");
+  }
+
+ private:
+  std::string describe(Module& module, bool verify) {
+    Digest state = digest(module);
+    if (verify) verifyWhatIsNew(module, state);
+    return pack<uint64_t>({state.whole, state.instructions});
+  }
+
+  // The verifier costs as much as a pass, so it skips functions that it has already accepted.
+  void verifyWhatIsNew(Module& module, const Digest& state) {
+    if (verified_.size() > kMaxVerifiedHashes) verified_.clear();
+    std::string problem;
+    raw_string_ostream stream(problem);
+    bool wholeModule = verified_.insert(state.globals).second;
+    bool broken = wholeModule && verifyModule(module, &stream);
+    auto body = state.bodies.begin();
+    for (Function& function : module) {
+      bool isNew = verified_.insert((Hash() << state.globals << *body++).value).second;
+      if (isNew && !wholeModule && !function.isDeclaration()) {
+        broken |= verifyFunction(function, &stream);
+      }
+    }
+    if (broken) {
+      verified_.clear();
+      throw Refusal("the module is not valid: " + StringRef(stream.str()).split('\n').first.str());
+    }
+  }
+
+  std::string estimate(Sketch& sketch, StringRef payload) {
+    EstimateRequest request;
+    std::memcpy(&request, payload.data(), sizeof request);
+    StringRef sequences = payload.drop_front(sizeof request);
+    Estimate result = sketch.estimate(sequences.take_front(request.length),
+                                      sequences.drop_front(request.length), request.patience);
+    size_t bytes = 0;
+    for (auto& [slot, each] : sketches_) bytes += each->bytes();
+    bool full = bytes > kMaxSketchBytes;
+    if (full) sketches_.clear();
+    return pack<int64_t>({result.instructions, result.passesRun, full}) + result.changed;
+  }
+
+  std::string base_;
+  std::map<uint32_t, std::unique_ptr<OwnedModule>> modules_;
+  std::map<uint32_t, std::unique_ptr<Sketch>> sketches_;
+  std::unordered_set<uint64_t> verified_;
+};
+
+// A pass that hangs would never see its input close, so a timer looks for the parent.
+// PR_SET_PDEATHSIG will not do: it fires when the thread that started the engine ends.
+void exitWhenOrphaned() {
+  static const pid_t parent = getppid();
+  struct sigaction onTick = {};
+  onTick.sa_flags = SA_RESTART;
+  onTick.sa_handler = [](int) {
+    if (getppid() != parent) _exit(1);
+  };
+  sigaction(SIGVTALRM, &onTick, nullptr);
+  itimerval everyTenth = {{0, 100000}, {0, 100000}};
+  setitimer(ITIMER_VIRTUAL, &everyTenth, nullptr);
+}
+
+void serve() {
+  // Whatever a pass prints must not land among the replies.
+  FILE* replies = fdopen(dup(STDOUT_FILENO), "wb");
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  Engine engine;
+  Request request;
+  while (fread(&request, sizeof request, 1, stdin) == 1) {
+    std::string payload(request.size, 0), answer;
+    if (fread(payload.data(), 1, payload.size(), stdin) != payload.size()) break;
+    Reply reply = {};
+    try {
+      answer = engine.answer(request, payload);
+    } catch (const Refusal& refusal) {
+      reply.refused = 1;
+      answer = refusal.what();
+    }
+    reply.size = answer.size();
+    fwrite(&reply, sizeof reply, 1, replies);
+    fwrite(answer.data(), 1, answer.size(), replies);
+    fflush(replies);
+  }
+  _exit(0);
+}
+
+}  // namespace
+}  // namespace passboard
+
+int main() {
+  rlimit noCoreFiles = {0, 0};
+  setrlimit(RLIMIT_CORE, &noCoreFiles);
+  passboard::exitWhenOrphaned();
+  passboard::registerPasses();
+  passboard::serve();
+}

@@ -1,0 +1,24 @@
+// The 124 actions and the -Oz baseline, run the way CompilerGym runs them.
+#pragma once
+
+#include <memory>
+
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+
+namespace passboard {
+
+void registerPasses();
+unsigned actionCount();
+
+// Returns the pass's own claim that it changed the module, which is sometimes wrong.
+bool runAction(unsigned action, llvm::Module& module);
+
+// Whether the action works on one function at a time, and a manager that runs such an action.
+bool isFunctionLocal(unsigned action);
+std::unique_ptr<llvm::legacy::FunctionPassManager> functionManager(unsigned action,
+                                                                   llvm::Module& module);
+
+unsigned countAtOz(const llvm::Module& original);
+
+}  // namespace passboard

@@ -1,0 +1,98 @@
+#include "sketch.h"
+
+#include <cmath>
+
+#include "digest.h"
+#include "llvm/Transforms/Utils/Cloning.h"
+
+using namespace llvm;
+
+namespace passboard {
+
+Sketch::Sketch(std::unique_ptr<OwnedModule> owned)
+    : owned_(std::move(owned)), store_(*owned_->context) {
+  startSize_ = owned_->module->getInstructionCount();
+  std::map<uint64_t, Entry> shuffled;
+  for (Function& function : *owned_->module) {
+    if (function.isDeclaration()) continue;
+    Entry entry{&function, std::nullopt};
+    if (none_of(function, [](BasicBlock& block) { return block.hasAddressTaken(); })) {
+      entry.start = store_.save(function);
+      BodyStore::vacate(function);
+    }
+    // A fixed random order makes the functions seen so far a fair sample.
+    shuffled.emplace((Hash() << shuffled.size() << 0).value, entry);
+  }
+  for (auto& [rank, entry] : shuffled) entries_.push_back(entry);
+  owned_->context->setDiscardValueNames(true);
+}
+
+size_t Sketch::bytes() const { return store_.bytes() + results_.getMemorySize() + startSize_ * 100; }
+
+bool Sketch::run(uint8_t action, Function& function) {
+  auto& manager = managers_[action];
+  if (!manager) {
+    manager = functionManager(action, *owned_->module);
+    manager->doInitialization();
+  }
+  work_ += function.getInstructionCount();
+  return manager->run(function);
+}
+
+int64_t Sketch::sizeOfCopyAfter(Function& function, StringRef actions, std::string* changed) {
+  ValueToValueMapTy copies;
+  Function* copy = CloneFunction(&function, copies);
+  for (size_t i = 0; i < actions.size(); ++i) {
+    if (run(actions[i], *copy) && changed) (*changed)[i] = 1;
+  }
+  int64_t size = copy->getInstructionCount();
+  copy->eraseFromParent();
+  managers_.clear();  // They cache analyses by function.
+  return size;
+}
+
+int64_t Sketch::sizeAfter(const Entry& entry, StringRef actions, std::string* changed) {
+  Function& function = *entry.function;
+  if (!entry.start) return sizeOfCopyAfter(function, actions, changed);
+  BodyStore::Id body = *entry.start;
+  std::optional<BodyStore::Id> inModule;
+  for (size_t i = 0; i < actions.size(); ++i) {
+    uint64_t key = uint64_t(body) << 8 | uint8_t(actions[i]);
+    auto known = results_.find(key);
+    if (known == results_.end()) {
+      if (inModule != body) store_.restore(body, function);
+      run(actions[i], function);
+      inModule = store_.save(function);
+      known = results_.try_emplace(key, *inModule).first;
+    }
+    if (changed && known->second != body) (*changed)[i] = 1;
+    body = known->second;
+  }
+  if (inModule) BodyStore::vacate(function);
+  return store_.instructions(body);
+}
+
+Estimate Sketch::estimate(StringRef actions, StringRef rival, double patience) {
+  Estimate result;
+  result.changed.assign(actions.size(), 0);
+  double behind = 0, squares = 0;
+  for (const Entry& entry : entries_) {
+    int64_t size = sizeAfter(entry, actions, &result.changed);
+    result.instructions += size;
+    if (patience <= 0) continue;
+    double gap = size - sizeAfter(entry, rival, nullptr);
+    behind += gap;
+    squares += gap * gap;
+    if (behind > patience * std::sqrt(squares)) {
+      result.instructions = -1;
+      break;
+    }
+  }
+  // In whole-module passes. The remainder is carried to the next estimate.
+  int64_t size = std::max<int64_t>(startSize_, 1);
+  result.passesRun = work_ / size;
+  work_ %= size;
+  return result;
+}
+
+}  // namespace passboard

@@ -1,0 +1,53 @@
+// Estimates what function-local passes do to a module, remembering results by function.
+//
+// Each function is optimized alone, so a pass's rare effects on other functions are missed. The
+// counts guide a search and are never stored.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "bodies.h"
+#include "passes.h"
+#include "snapshot.h"
+
+namespace passboard {
+
+struct Estimate {
+  // -1 when the sequence fell too far behind its rival to be worth finishing.
+  int64_t instructions = 0;
+  int64_t passesRun = 0;
+  // For each pass, whether it changed any function.
+  std::string changed;
+};
+
+class Sketch {
+ public:
+  explicit Sketch(std::unique_ptr<OwnedModule> owned);
+
+  // Gives up once `actions` is `patience` standard errors behind `rival`. Zero never gives up.
+  Estimate estimate(llvm::StringRef actions, llvm::StringRef rival, double patience);
+  size_t bytes() const;
+
+ private:
+  struct Entry {
+    llvm::Function* function;
+    // None for a function whose blocks' addresses are taken: it stays in the module.
+    std::optional<BodyStore::Id> start;
+  };
+
+  int64_t sizeAfter(const Entry& entry, llvm::StringRef actions, std::string* changed);
+  int64_t sizeOfCopyAfter(llvm::Function& function, llvm::StringRef actions, std::string* changed);
+  bool run(uint8_t action, llvm::Function& function);
+
+  std::unique_ptr<OwnedModule> owned_;
+  BodyStore store_;
+  std::vector<Entry> entries_;
+  llvm::DenseMap<uint64_t, BodyStore::Id> results_;
+  std::map<uint8_t, std::unique_ptr<llvm::legacy::FunctionPassManager>> managers_;
+  int64_t startSize_ = 0;
+  // Instructions that passes have been run over.
+  int64_t work_ = 0;
+};
+
+}  // namespace passboard
