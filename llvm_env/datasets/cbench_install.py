@@ -108,6 +108,7 @@ def _locked() -> Iterator[Path]:
     try:
         home.mkdir(parents=True, exist_ok=True)
         with FileLock(home / ".lock"):
+            _sweep(home)
             try:
                 yield home
             finally:
