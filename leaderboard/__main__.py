@@ -9,5 +9,5 @@ if __name__ == "__main__":
     # `-m` puts the working folder first on the path and the installed command does not. Without
     # this, a user's search.py there would stand in for ours.
     if sys.path[0] == os.getcwd():
-        sys.path.append(sys.path.pop(0))
+        sys.path[0] = os.path.dirname(os.path.dirname(__file__))
     sys.exit(main())

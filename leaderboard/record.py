@@ -6,6 +6,9 @@ from llvm_env import score
 from llvm_env.verdict import Status, Verdict
 
 
+_NOT_CHECKED = Verdict(Status.NOT_CHECKED)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """What was asked of a run. The names are those of `passboard run`'s flags."""
@@ -28,6 +31,8 @@ class Settings:
     checkpoint: str | None = None
     timeout: float | None = None
     validate: bool = True
+    # The absl flags that a script defines itself, as `--name=value`.
+    script_flags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +45,8 @@ class Header:
     programs: tuple[str, ...]
     # How many programs the whole dataset has. None for a generator.
     dataset_size: int | None
+    # The absolute path of a dataset that is a folder of the user's.
+    dataset_folder: str | None = None
     # The command that made the run, as a list of words.
     command: tuple[str, ...] = ()
     # UTC, in ISO 8601.
@@ -50,6 +57,8 @@ class Header:
     hardware: dict[str, str] = field(default_factory=dict)
     # Whether the policy's checkpoint was trained on these programs. None when unknown.
     trained_on_test_set: bool | None = None
+    # The SHA-256 of the `policy` and `checkpoint` files, where the run has them.
+    digests: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +87,7 @@ class Row:
     jobs_on_machine: int = 1
     fingerprint: str
     local_copy: bool = False
-    verdict: Verdict = Verdict(Status.NOT_CHECKED)
+    verdict: Verdict = _NOT_CHECKED
     # Why the policy did not return: its exception, or the time-out. Empty when it did.
     error: str = ""
     notes: tuple[str, ...] = ()
@@ -96,3 +105,8 @@ class Results:
 
     header: Header
     rows: tuple[Row, ...]
+
+
+def overran(walltime: float, search_time: float | None) -> bool:
+    """A search can stop only between passes, so a little lateness is no overrun."""
+    return search_time is not None and walltime > search_time * 1.05 + 0.25

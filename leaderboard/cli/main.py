@@ -91,7 +91,7 @@ def _dispatch(words: list[str]) -> int:
         words = ["--", *words]
     own_words = words[: words.index("--")] if "--" in words else words
     if any(word in _HELP_WORDS for word in own_words):
-        print(f"{command.USAGE.strip()}\n{_describe(flags)}".rstrip())
+        print(f"{command.USAGE.strip()}\n{describe_flags(flags)}".rstrip())
         return 0
     return int(command.main(flags, parse_flags(flags, words)))
 
@@ -111,7 +111,7 @@ def _overview() -> str:
     )
 
 
-def _describe(flags: absl_flags.FlagValues) -> str:
+def describe_flags(flags: absl_flags.FlagValues) -> str:
     lines = []
     for name in flags:
         flag = flags[name]

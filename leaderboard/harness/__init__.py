@@ -1,0 +1,1 @@
+"""Runs a policy over programs: jobs, workers, executors and the store."""

@@ -1,0 +1,87 @@
+"""What a process needs in order to run a run's jobs, and how it gets the policy from that."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from types import ModuleType
+
+from leaderboard.harness import drop_in, policies, policy_pickle
+from leaderboard.record import Settings
+from llvm_env.errors import InputError
+from llvm_env.job_context import JobContext
+from llvm_env.protocol import Env, Policy
+
+
+@dataclass(frozen=True)
+class Assignment:
+    # With every default filled in.
+    settings: Settings
+    # A callable or its pickle. None when `settings.policy` names the policy.
+    policy: Policy | bytes | None = None
+    # Where CompilerGym's own log goes.
+    logfile: str | None = None
+
+
+@dataclass(frozen=True)
+class LoadedPolicy:
+    call: Callable[[Env, JobContext], object]
+    # The module of a built-in.
+    built_in: ModuleType | None = None
+
+
+def load_policy(assignment: Assignment) -> LoadedPolicy:
+    settings = assignment.settings
+    if assignment.policy is None and settings.policy in policies.BUILT_INS:
+        module = policies.import_built_in(settings.policy)
+        return LoadedPolicy(getattr(module, policies.BUILT_INS[settings.policy].function), module)
+    policy = assignment.policy
+    if not callable(policy):
+        from leaderboard.harness import script_flags
+
+        drop_in.install()
+        script_flags.define()
+        if policy is None:
+            policy = policies.import_outside_policy(settings.policy)
+            script_flags.set_from(settings)
+        else:
+            policy = policy_pickle.unpack(policy)
+    return LoadedPolicy(lambda env, _: policy(env))
+
+
+@contextmanager
+def logging_to(logfile: str | None, logger_name: str) -> Iterator[None]:
+    """Sends all that a logger says to the file, and none of it to the terminal."""
+    if logfile is None:
+        yield
+        return
+    try:
+        os.makedirs(os.path.dirname(logfile) or ".", exist_ok=True)
+        handler = _QuietFileHandler(logfile, encoding="utf-8", errors="backslashreplace")
+    except OSError as error:
+        raise InputError(f"Cannot write the log {logfile}: {error.strerror}.") from None
+    handler.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s"))
+    logger = logging.getLogger(logger_name)
+    level, propagate = logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.DEBUG)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagate
+        handler.close()
+
+
+class _QuietFileHandler(logging.FileHandler):
+    """On a full disk the store gives the one clear error, and the log adds no tracebacks."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        pass
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()

@@ -1,0 +1,122 @@
+"""Calls the policy once, and notes where it left its env. Nothing that it says is believed."""
+
+import operator
+import os
+import random
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leaderboard.harness.machine import cpu_seconds
+from llvm_env.actions import FLAGS, MAX_SEQUENCE_LENGTH
+from llvm_env.gym_backend import last_good_actions
+from llvm_env.job_context import Meter
+
+_LONGEST_ERROR = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """What the policy did, before the referee has seen it."""
+
+    actions: tuple[int, ...]
+    walltime: float
+    cpu_seconds: float
+    passes_asked: int
+    passes_run: int = 0
+    env_final: int | None = None
+    best_so_far: tuple[tuple[float, int], ...] = ()
+    load_seconds: float = 0.0
+    check_seconds: float = 0.0
+    error: str = ""
+    traceback: str = ""
+    notes: tuple[str, ...] = ()
+
+
+# Entered for exactly as long as the policy runs.
+Supervision = Callable[[], AbstractContextManager[None]]
+
+
+def seed_everything(env: Any, seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
+    env.action_space.seed(seed)
+
+
+def attempt(
+    call: Callable[[], object], env: Any, meter: Meter, native: bool, supervision: Supervision
+) -> Attempt:
+    benchmark, start = str(env.benchmark), int(env.observation["IrInstructionCount"])
+    error = trace = ""
+    cpu_before = cpu_seconds(os.getpid())
+    with supervision():
+        meter.restart()
+        meter.record(0, start)
+        try:
+            call()
+        except KeyboardInterrupt:
+            raise
+        except BaseException as raised:  # Even sys.exit() ends only this job.
+            error, trace = _described(raised)
+        walltime = time.monotonic() - meter.started
+    cpu = max(cpu_seconds(os.getpid()) - cpu_before, 0.0)
+    passes_asked, best_so_far = meter.passes_asked, tuple(meter.best_so_far)
+
+    actions, offence = _final_actions(env, benchmark, native)
+    env_final = None
+    if not offence:
+        # The env may be closed or dead, and CompilerGym has no one exception for that.
+        with suppress(Exception):
+            env_final = int(env.observation["IrInstructionCount"])
+    return Attempt(
+        actions=actions,
+        walltime=walltime,
+        cpu_seconds=round(cpu, 3),
+        passes_asked=passes_asked,
+        env_final=env_final,
+        best_so_far=tuple((round(float(at), 4), int(count)) for at, count in best_so_far),
+        error="; ".join(filter(None, (error, offence))),
+        traceback=trace,
+        notes=tuple(meter.faults),
+    )
+
+
+def claimed_actions(env: Any, native: bool) -> list[int]:
+    return list(env.actions) if native else last_good_actions(env)
+
+
+def _described(error: BaseException) -> tuple[str, str]:
+    """One line for the row, and the traceback from the policy's own frames on."""
+    summary = traceback.TracebackException.from_exception(error)
+    harness = os.path.dirname(__file__)
+    summary.stack[:] = [f for f in summary.stack if os.path.dirname(f.filename) != harness]
+    line = " ".join("".join(summary.format_exception_only()).split())
+    return line[:_LONGEST_ERROR], "".join(summary.format())
+
+
+def _final_actions(env: Any, benchmark: str, native: bool) -> tuple[tuple[int, ...], str]:
+    """The actions that count, and which rule the policy broke, if any."""
+    if str(env.benchmark) != benchmark:
+        return (), f"the policy changed the benchmark to {env.benchmark}, so no action counts"
+    actions: list[int] = []
+    try:
+        for action in claimed_actions(env, native):
+            if not 0 <= operator.index(action) < len(FLAGS):
+                raise ValueError
+            actions.append(int(action))
+    except (AttributeError, TypeError, ValueError):
+        return tuple(actions), "the policy left something that is no action in env.actions"
+    if len(actions) > MAX_SEQUENCE_LENGTH:
+        limit = f"the sequence is cut at the limit of {MAX_SEQUENCE_LENGTH:,} passes"
+        return tuple(actions[:MAX_SEQUENCE_LENGTH]), limit
+    if not native and getattr(env.reward_space, "name", None) != "IrInstructionCountOz":
+        return tuple(actions), "the policy changed the reward space"
+    return tuple(actions), ""

@@ -1,0 +1,52 @@
+"""The unit of work: one repetition of the policy on one program."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from leaderboard.record import Row, Settings
+from llvm_env.program import Program
+
+
+@dataclass(frozen=True)
+class Job:
+    program: Program
+    repetition: int
+    seed: int
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.program.uri, self.repetition
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a job ended. It has no row when even its last good state could not be scored."""
+
+    row: Row | None
+    # The policy's traceback, or why there is no row.
+    details: str = ""
+
+
+def job_seed(seed: int, uri: str, repetition: int) -> int:
+    """A seed that does not depend on which other jobs run, in what order, or where."""
+    digest = hashlib.sha256(f"{seed}/{repetition}/{uri}".encode(errors="replace")).digest()
+    # 31 bits suit every library's seed function.
+    return int.from_bytes(digest[:4]) >> 1
+
+
+def plan_jobs(programs: Sequence[Program], settings: Settings) -> list[Job]:
+    """The whole list of programs, `n` times: the order that stateful policies rely on."""
+    return [
+        Job(program, repetition, job_seed(settings.seed, program.uri, repetition))
+        for repetition in range(settings.n)
+        for program in programs
+    ]
+
+
+def longest_first(jobs: Sequence[Job]) -> list[Job]:
+    """The order for parallel runs, so that no long job is left to run alone at the end.
+
+    A program's repetitions are neighbours, so each worker's referee loads it only once.
+    """
+    return sorted(jobs, key=lambda job: (-len(job.program.bitcode), job.key))

@@ -1,0 +1,190 @@
+"""Finds the policy that a name stands for."""
+
+import difflib
+import functools
+import importlib
+import importlib.machinery
+import importlib.util
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from llvm_env.errors import InputError, PassboardError
+from llvm_env.protocol import Policy
+
+# Where our own top-level packages are, whether installed or in a checkout.
+PACKAGES_FOLDER = Path(__file__).parents[2]
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    """A function `f(env, context)`. Its module may also have `prepare` and `trained_on`."""
+
+    module: str
+    function: str
+    # It would never stop without a time or pass limit.
+    needs_budget: bool = False
+    native_only: bool = False
+    extra: str | None = None
+
+
+BUILT_INS = {
+    "greedy": BuiltIn("search.greedy", "greedy"),
+    "random": BuiltIn("search.random_search", "random_search", needs_budget=True),
+    "refine": BuiltIn("search.refine", "refine", needs_budget=True, native_only=True),
+    "nevergrad": BuiltIn(
+        "search.nevergrad_search",
+        "nevergrad_search",
+        needs_budget=True,
+        native_only=True,
+        extra="nevergrad",
+    ),
+    "agent": BuiltIn("agents.policy", "agent", extra="agents"),
+}
+
+
+def check_policy_name(name: str) -> None:
+    """Raises InputError for what is wrong with a name, as far as that shows without importing."""
+    if name in BUILT_INS:
+        return
+    choices = f"one of {', '.join(BUILT_INS)}, or module:callable, or file.py:callable"
+    home, _, attribute = name.rpartition(":")
+    if not name:
+        raise InputError(f"--policy is missing. It is {choices}.")
+    if name.endswith((".py", ".py:")):
+        raise InputError(f"Name the function too, as in --policy={name.rstrip(':')}:my_policy.")
+    if not home or not attribute:
+        close = difflib.get_close_matches(name, BUILT_INS, n=1)
+        hint = f" Did you mean {close[0]}?" if close else ""
+        raise InputError(f"Unknown policy {name!r}.{hint} A policy is {choices}.")
+    file = policy_file(name)
+    if file and not file.is_file():
+        raise InputError(f"The policy file {home!r} does not exist.")
+
+
+def policy_file(name: str) -> Path | None:
+    """The file of a `file.py:callable`."""
+    home = name.rpartition(":")[0]
+    return Path(os.path.expanduser(home)) if home.endswith(".py") or "/" in home else None
+
+
+def name_of(policy: Policy) -> str:
+    """A callable's name for the record: where possible, one that `--policy` takes."""
+    named: Any = policy.func if isinstance(policy, functools.partial) else policy
+    named = named if hasattr(named, "__qualname__") else type(named)
+    module = sys.modules.get(named.__module__)
+    # An object is better known by the variable that holds it than by its class.
+    variables = vars(module).items() if module and named is not policy else ()
+    name = next((key for key, value in variables if value is policy), named.__qualname__)
+    script = getattr(module, "__file__", None) if named.__module__ == "__main__" else None
+    return f"{os.path.relpath(script) if script else named.__module__}:{name}"
+
+
+def import_built_in(name: str) -> ModuleType:
+    built_in = BUILT_INS[name]
+    _import_from(PACKAGES_FOLDER, built_in.module.partition(".")[0])
+    try:
+        return importlib.import_module(built_in.module)
+    except ModuleNotFoundError as error:
+        if not built_in.extra:
+            raise
+        raise InputError(
+            f"The {name} policy needs {error.name}. "
+            f"Install it with: pip install 'passboard[{built_in.extra}]'"
+        ) from None
+
+
+def put_first_on_path(folder: Path) -> None:
+    """Lets a user's code import its neighbours, even those named like our packages."""
+    sys.path.insert(0, str(folder))
+    for name in ("agents", "search"):
+        # A folder with no __init__.py would lose to ours wherever it stood on the path.
+        is_bare = not any(
+            (folder / file).exists() for file in (f"{name}.py", f"{name}/__init__.py")
+        )
+        if is_bare and any((folder / name).rglob("*.py")):
+            _import_from(folder, name)
+
+
+def import_outside_policy(name: str) -> Policy:
+    """Imports `module:callable` or `file.py:callable`."""
+    home, _, attribute = name.rpartition(":")
+    file = policy_file(name)
+    put_first_on_path(file.absolute().parent if file else Path.cwd())
+    try:
+        found: Any = _import_file(file) if file else importlib.import_module(home)
+    except PassboardError:
+        raise
+    except SystemExit:
+        raise InputError(
+            f"{home} exits when it is imported. "
+            'Put its main part under `if __name__ == "__main__":`.'
+        ) from None
+    except Exception as error:
+        raise InputError(f"Cannot import {home}: {_with_place(error)}") from None
+    for part in attribute.split("."):
+        if not hasattr(found, part):
+            close = difflib.get_close_matches(part, dir(found), n=1)
+            hint = f" Did you mean {close[0]}?" if close else ""
+            raise InputError(f"{home} has no {attribute!r}.{hint}")
+        found = getattr(found, part)
+    return checked_callable(found, name)
+
+
+def checked_callable(policy: Any, name: str) -> Policy:
+    if not callable(policy):
+        raise InputError(f"The policy {name} cannot be called: it is a {type(policy).__name__}.")
+    if inspect.isclass(policy) and any("__call__" in vars(base) for base in policy.__mro__):
+        raise InputError(f"The policy {name} is a class. Name an instance of it.")
+    if inspect.iscoroutinefunction(policy) or inspect.isgeneratorfunction(policy):
+        raise InputError(f"The policy {name} must be a plain function, with no async or yield.")
+    try:
+        inspect.signature(policy, follow_wrapped=False).bind("env")
+    except TypeError as error:
+        raise InputError(f"The policy {name} must take one argument, the env: {error}.") from None
+    except ValueError:
+        pass  # Compiled code may have no signature.
+    checked: Callable[[Any], None] = policy
+    return checked
+
+
+def _import_from(folder: Path, name: str) -> None:
+    spec = importlib.machinery.PathFinder.find_spec(name, [str(folder)])
+    if spec and name not in sys.modules:
+        if spec.submodule_search_locations is not None:
+            spec.submodule_search_locations = [str(folder / name)]
+        _execute(spec)
+
+
+def _import_file(file: Path) -> ModuleType:
+    # Under its own name, so that its neighbours and pickle find the same module.
+    taken = file.stem in sys.modules or file.stem in sys.stdlib_module_names
+    name = "_policy" if taken or not file.stem.isidentifier() else file.stem
+    loader = importlib.machinery.SourceFileLoader(name, str(file.absolute()))
+    spec = importlib.util.spec_from_loader(name, loader)
+    assert spec
+    return _execute(spec)
+
+
+def _execute(spec: importlib.machinery.ModuleSpec) -> ModuleType:
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    if spec.loader:
+        spec.loader.exec_module(module)
+    return module
+
+
+def _with_place(error: Exception) -> str:
+    """The error, with the line of the user's code that raised it."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if frame.filename not in (__file__, importlib.__file__) and frame.filename[0] != "<"
+    ]
+    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{place}"

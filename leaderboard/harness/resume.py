@@ -1,0 +1,71 @@
+"""Decides whether a stored run is the one that is being asked for."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+
+from leaderboard.harness.policies import BUILT_INS, policy_file
+from leaderboard.record import Header, Results, Settings
+from llvm_env.errors import InputError
+from llvm_env.program import Program
+
+# These choose the programs. Another spelling of the same choice is no difference.
+_SELECTION = ("test_dataset", "benchmarks", "max_benchmarks")
+
+
+def require_same_run(earlier: Results, header: Header, programs: Sequence[Program]) -> None:
+    """Raises InputError, with every difference, unless the rows would belong together."""
+    old, new = earlier.header.settings, header.settings
+    same_programs = set(earlier.header.programs) == set(header.programs)
+    exempt = {
+        **dict.fromkeys(_SELECTION, same_programs),
+        "policy": _policy_identity(old.policy) == _policy_identity(new.policy),
+        "checkpoint": (old.checkpoint is None) == (new.checkpoint is None),
+        # A built-in that does not race the clock finds the same on any number of cores.
+        "nproc": new.policy in BUILT_INS and new.search_time is None,
+        "script_flags": True,
+    }
+    differences = [
+        f"--{name} was {_shown(getattr(old, name))} and is now {_shown(getattr(new, name))}"
+        for name in (field.name for field in dataclasses.fields(Settings))
+        if getattr(old, name) != getattr(new, name) and not exempt.get(name)
+    ]
+    if set(old.script_flags) != set(new.script_flags):
+        was = tuple(flag for flag in old.script_flags if flag not in new.script_flags)
+        now = tuple(flag for flag in new.script_flags if flag not in old.script_flags)
+        differences.append(f"the script's flags were {_shown(was)} and are now {_shown(now)}")
+    if not same_programs and all(getattr(old, name) == getattr(new, name) for name in _SELECTION):
+        changed = sorted(set(earlier.header.programs) ^ set(header.programs))
+        differences.append(f"the dataset has gained or lost {_first_few(changed)}")
+    if old.checkpoint and new.checkpoint:
+        before, after = (run.digests.get("checkpoint") for run in (earlier.header, header))
+        if before != after:
+            differences.append(f"--checkpoint {new.checkpoint} is not the file that it began with")
+    fingerprints = {program.uri: program.fingerprint for program in programs}
+    edited = {
+        row.benchmark
+        for row in earlier.rows
+        if fingerprints.get(row.benchmark, row.fingerprint) != row.fingerprint
+    }
+    if edited:
+        differences.append(f"the module of {_first_few(sorted(edited))} has changed")
+    if differences:
+        raise InputError(
+            f"Cannot resume a run with other settings: {'; '.join(differences)}. "
+            "Give the same settings, or --overwrite to start again."
+        )
+
+
+def _policy_identity(name: str) -> str:
+    file = policy_file(name)
+    return f"{os.path.realpath(file)}:{name.rpartition(':')[2]}" if file else name
+
+
+def _shown(value: object) -> str:
+    if value is None or value == ():
+        return "not given"
+    return ",".join(value) if isinstance(value, tuple) else str(value)
+
+
+def _first_few(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -1,0 +1,193 @@
+"""Runs jobs one after another in this process: load, policy, referee's replay, behaviour check.
+
+The steps never overlap, so the policy has the cores to itself while it is timed.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from leaderboard.harness.assignment import Assignment, load_policy, logging_to
+from leaderboard.harness.attempt import (
+    Attempt,
+    Supervision,
+    attempt,
+    claimed_actions,
+    seed_everything,
+)
+from leaderboard.harness.jobs import Job, Outcome
+from leaderboard.harness.trail import TrailMeter
+from leaderboard.record import Row, overran
+from llvm_env import gym_backend, toolchain
+from llvm_env.actions import FLAGS, commandline
+from llvm_env.behaviour import Checker
+from llvm_env.errors import PassboardError, ToolchainError
+from llvm_env.gym_compat import import_compiler_gym
+from llvm_env.job_context import BehaviourCheck, JobContext, Meter
+from llvm_env.native import NativeEnv
+from llvm_env.pool import EnginePool
+from llvm_env.program import Program
+from llvm_env.protocol import Env
+from llvm_env.referee import Referee, Replay
+from llvm_env.verdict import Status, Verdict
+
+
+class Runner:
+    """With a `trail` file, it keeps the policy's actions there for whoever supervises it."""
+
+    def __init__(
+        self, assignment: Assignment, supervision: Supervision, trail: Path | None = None
+    ) -> None:
+        self._settings = settings = assignment.settings
+        self._supervision = supervision
+        self._trail = trail
+        self._pool: EnginePool | None = None
+        if settings.backend == "compiler_gym":
+            import_compiler_gym()
+        self._policy = load_policy(assignment)
+        if prepare := getattr(self._policy.built_in, "prepare", None):
+            prepare(self._context(settings.seed, None))
+        # Here, so that a toolchain that cannot be set up stops the run before it has any files.
+        toolchain.compiler_gym_dir()
+        with ExitStack() as opened:
+            opened.enter_context(logging_to(assignment.logfile, "compiler_gym"))
+            self._referee = opened.enter_context(Referee())
+            if settings.backend == "native":
+                toolchain.engine_binary()
+                self._pool = opened.enter_context(EnginePool(settings.nproc or 1))
+            self._opened = opened.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def trained_on(self, programs: Sequence[Program]) -> bool | None:
+        ask = getattr(self._policy.built_in, "trained_on", None)
+        return ask(self._settings.checkpoint, programs) if ask else None
+
+    def run(self, job: Job, stopped: Attempt | None = None) -> Outcome:
+        """Runs the job, or only scores it when its policy was `stopped` in another process."""
+        try:
+            # A checker remembers verdicts, so each job has its own.
+            with Checker(job.program) as checker:
+                made = stopped or self._attempt(job, checker)
+                return Outcome(self._scored(job, made, checker), made.traceback)
+        except ToolchainError:
+            raise
+        except PassboardError as error:
+            return Outcome(None, str(error))
+
+    def _attempt(self, job: Job, checker: Checker) -> Attempt:
+        check = None
+        began = time.monotonic()
+        if self._policy.built_in and self._settings.validate and job.program.run.invocations:
+            # Like -O0 and -Oz, what the original does is a baseline, and not part of the search.
+            checker.prepare()
+            check = _as_behaviour_check(checker)
+        prepared = time.monotonic()
+        # Now, so that no search is spent on a program that the referee cannot load.
+        self._referee.baselines(job.program)
+        context = self._context(job.seed, check)
+        meter = TrailMeter(self._trail) if self._trail else Meter()
+        with self._open_env(job.program, meter) as env:
+            if isinstance(meter, TrailMeter):
+                meter.actions = lambda: claimed_actions(env, bool(self._pool))
+            seed_everything(env, job.seed)
+            loaded = time.monotonic()
+            pool = self._pool
+            run_before = pool.passes_run if pool else 0
+            made = attempt(
+                lambda: self._policy.call(env, context), env, meter, bool(pool), self._supervision
+            )
+            return replace(
+                made,
+                passes_run=pool.passes_run - run_before if pool else made.passes_asked,
+                load_seconds=loaded - prepared,
+                check_seconds=prepared - began,
+                notes=(*made.notes, *context.notes),
+            )
+
+    @contextmanager
+    def _open_env(self, program: Program, meter: Meter) -> Iterator[Env]:
+        if self._pool is None:
+            with gym_backend.open_env(program, meter) as env:
+                yield env
+            return
+        try:
+            yield NativeEnv(program, self._pool, meter)
+        finally:
+            self._pool.forget()
+
+    def _context(self, seed: int, check: BehaviourCheck | None) -> JobContext:
+        settings = self._settings
+        return JobContext(
+            seed=seed,
+            nproc=settings.nproc or 1,
+            search_time=settings.search_time,
+            max_passes=settings.max_passes,
+            epsilon=settings.epsilon,
+            patience_ratio=settings.patience_ratio,
+            checkpoint=settings.checkpoint,
+            check=check,
+        )
+
+    def _scored(self, job: Job, made: Attempt, checker: Checker) -> Row:
+        began = time.monotonic()
+        replay = self._referee.replay(job.program, made.actions)
+        replayed = time.monotonic()
+        verdict = Verdict(Status.NOT_CHECKED, "--novalidate was given")
+        if self._settings.validate:
+            verdict = checker.check(replay.bitcode)
+        return Row(
+            benchmark=job.program.uri,
+            repetition=job.repetition,
+            seed=job.seed,
+            commandline=commandline(replay.actions),
+            o0=replay.o0,
+            oz=replay.oz,
+            final=replay.final,
+            env_final=None if made.env_final == replay.final else made.env_final,
+            walltime=made.walltime,
+            cpu_seconds=made.cpu_seconds,
+            load_seconds=round(made.load_seconds, 4),
+            replay_seconds=round(replayed - began, 4),
+            check_seconds=round(made.check_seconds + time.monotonic() - replayed, 4),
+            passes_asked=made.passes_asked,
+            passes_run=made.passes_run,
+            fingerprint=job.program.fingerprint,
+            local_copy=job.program.local_copy,
+            verdict=verdict,
+            error=made.error,
+            notes=(*made.notes, *self._remarks(made, replay)),
+            best_so_far=made.best_so_far,
+        )
+
+    def _remarks(self, made: Attempt, replay: Replay) -> Iterator[str]:
+        kept = len(replay.actions)
+        if kept < len(made.actions):
+            yield (
+                f"the referee's replay failed at pass {kept + 1}, {FLAGS[made.actions[kept]]}, so "
+                f"the row is the state before it: {replay.error}"
+            )
+        limit = self._settings.search_time
+        if overran(made.walltime, limit):
+            yield f"overran --search_time={limit:g}: the policy took {made.walltime:.1f} s"
+        budget = self._settings.max_passes
+        if budget and made.passes_asked > budget and not self._policy.built_in:
+            yield f"overran --max_passes={budget}: the policy asked for {made.passes_asked}"
+
+
+def _as_behaviour_check(checker: Checker) -> BehaviourCheck:
+    def check(_: Sequence[int], bitcode: bytes, deadline: float | None) -> bool | None:
+        verdict = checker.check(bitcode, deadline)
+        return None if verdict.status is Status.NOT_CHECKED else not verdict.failed
+
+    return check

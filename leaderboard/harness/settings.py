@@ -1,0 +1,82 @@
+"""Refuses settings that make no sense, and fills in the defaults."""
+
+import math
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from leaderboard.harness.policies import BUILT_INS
+from leaderboard.record import Settings
+from llvm_env.errors import InputError
+
+BACKENDS = ("native", "compiler_gym")
+MAX_PROCESSES = 1024
+_DEFAULT_SEARCH_TIME = 60.0
+
+
+def available_cores() -> int:
+    """The cores that this process may use, which in a batch job are not all of the machine's."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def completed(settings: Settings, default_nproc: int) -> Settings:
+    """The settings with every default filled in, or InputError."""
+    _check_ranges(settings)
+    built_in = BUILT_INS.get(settings.policy)
+    backend = settings.backend or ("native" if built_in else "compiler_gym")
+    if backend not in BACKENDS:
+        raise InputError(
+            f"Unknown backend {backend!r}. The back ends are {' and '.join(BACKENDS)}."
+        )
+    search_time = settings.search_time
+    if built_in:
+        if built_in.native_only and backend != "native":
+            raise InputError(f"The {settings.policy} policy runs only with --backend=native.")
+        if settings.checkpoint is not None and settings.policy != "agent":
+            raise InputError(f"--checkpoint is for --policy=agent, not for {settings.policy}.")
+        if settings.epsilon and settings.policy != "greedy":
+            raise InputError(f"--epsilon is for --policy=greedy, not for {settings.policy}.")
+        if built_in.needs_budget and search_time is None and settings.max_passes is None:
+            search_time = _DEFAULT_SEARCH_TIME
+    checkpoint = settings.checkpoint
+    if checkpoint is not None:
+        checkpoint = os.path.expanduser(checkpoint)
+        if not Path(checkpoint).is_file():
+            raise InputError(f"The checkpoint {checkpoint!r} is not a file.")
+    # A notebook may pass a Path, a list or one name. The record holds plain values.
+    names = settings.benchmarks
+    return replace(
+        settings,
+        test_dataset=os.fspath(settings.test_dataset),
+        benchmarks=tuple(names.split(",") if isinstance(names, str) else names),
+        validate=bool(settings.validate),
+        backend=backend,
+        nproc=settings.nproc or default_nproc,
+        search_time=search_time,
+        checkpoint=checkpoint,
+    )
+
+
+def check_whole_number(name: str, value: object, least: int, most: float = math.inf) -> None:
+    if type(value) is not int or not least <= value <= most:
+        wanted = f"{least} or more" if most == math.inf else f"from {least} to {most:,}"
+        raise InputError(f"--{name} must be a whole number, {wanted}, and is {value!r}.")
+
+
+def _check_ranges(settings: Settings) -> None:
+    check_whole_number("n", settings.n, 1)
+    check_whole_number("max_benchmarks", settings.max_benchmarks, 0)
+    if type(settings.seed) is not int:
+        raise InputError(f"--seed must be a whole number, and is {settings.seed!r}.")
+    if settings.nproc is not None:
+        check_whole_number("nproc", settings.nproc, 1, MAX_PROCESSES)
+    if settings.max_passes is not None:
+        check_whole_number("max_passes", settings.max_passes, 1)
+    for name in ("search_time", "timeout", "patience_ratio"):
+        value = getattr(settings, name)
+        if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
+            raise InputError(f"--{name} must be a number above 0, and is {value!r}.")
+    if not (isinstance(settings.epsilon, int | float) and 0 <= settings.epsilon <= 1):
+        raise InputError(f"--epsilon must be from 0 to 1, and is {settings.epsilon!r}.")
