@@ -81,7 +81,7 @@ def disqualifications(entry: Entry, expected: Collection[str] = ()) -> list[str]
     found = gaps(entry, expected)
     if entry.discrepancy:
         found.append(entry.discrepancy)
-    found += _verdicts(entry, Status.DOES_NOT_REPLAY, "Does not replay on")
+    found += verdict_notes(entry, Status.DOES_NOT_REPLAY, "Does not replay on")
     return found
 
 
@@ -108,7 +108,7 @@ def arithmetic_caveats(entry: Entry) -> list[str]:
 
 def run_caveats(entry: Entry) -> list[str]:
     """What went wrong in the run, short of disqualifying it."""
-    found = _verdicts(entry, Status.BROKEN, "Breaks")
+    found = verdict_notes(entry, Status.BROKEN, "Breaks")
     if failed := _programs_with_row(entry, lambda row: bool(row.error)):
         found.append(f"The policy did not return on {names(failed)}. Its last good state counts.")
     if differ := _programs_with_row(entry, lambda row: row.env_final not in (None, row.final)):
@@ -123,6 +123,18 @@ def run_caveats(entry: Entry) -> list[str]:
     if untimed := _programs_where(entry, lambda outcome: outcome.walltime is None):
         found.append(f"Has no walltime for {names(untimed)}, so there is no mean time.")
     return found
+
+
+def not_checked(entry: Entry) -> list[str]:
+    """Why programs were not run, one sentence a reason."""
+    programs: dict[str, dict[str, None]] = {}
+    for outcome in entry.outcomes:
+        if outcome.verdict.status is Status.NOT_CHECKED and outcome.verdict.reason:
+            programs.setdefault(outcome.verdict.reason, {})[outcome.benchmark] = None
+    return [
+        f"Behaviour not checked on {names(uris)}: {reason.rstrip('.')}."
+        for reason, uris in programs.items()
+    ]
 
 
 def _repetition_gaps(entry: Entry) -> list[str]:
@@ -140,9 +152,14 @@ def _repetition_gaps(entry: Entry) -> list[str]:
     return []
 
 
-def _verdicts(entry: Entry, status: Status, verb: str) -> list[str]:
+def verdict_notes(
+    entry: Entry, status: Status, verb: str, besides: Collection[str] = ()
+) -> list[str]:
+    """A sentence for each program that has a row with this status."""
     found = []
     for uri in entry.programs_with(status):
+        if uri in besides:
+            continue
         verdicts = [outcome.verdict for outcome in entry.by_program[uri]]
         failed = [verdict for verdict in verdicts if verdict.status is status]
         share = f" in {len(failed)} of {len(verdicts)} rows" if len(verdicts) > 1 else ""

@@ -49,7 +49,7 @@ class NumberReader:
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
-        marks = set()
+        marks: set[str] = set()
         for text in self._texts:
             if _PLAIN.fullmatch(text):
                 if not _AMBIGUOUS.fullmatch(text):

@@ -80,7 +80,7 @@ def _read_text(path: Path) -> str:
         raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows.")
     # A long sequence does not fit in the default limit of one field.
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    return text
+    return text.replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _column_name(cell: str) -> str:
@@ -139,7 +139,7 @@ def _cells(
         first = cells[0].strip() if cells else ""
         if not first and not "".join(cells).strip():
             continue
-        if first.startswith("#") and not (len(cells) >= needed and layout.positions[0]):
+        if first.startswith(("#", "```")) and not (len(cells) >= needed and layout.positions[0]):
             continue
         if len(cells) < needed:
             raise InputError(

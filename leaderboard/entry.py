@@ -63,6 +63,11 @@ class Entry:
     def program_scores(self) -> dict[str, float]:
         return {uri: geomean(rewards) for uri, rewards in self.rewards.items()}
 
+    def program_reward(self, uri: str) -> float:
+        """The program's geomean, but a reward that every run gave as it is, even below zero."""
+        rewards = self.rewards[uri]
+        return rewards[0] if min(rewards) == max(rewards) else self.program_scores[uri]
+
     @property
     def score(self) -> float | None:
         """The geomean reward. None when there are no rows."""

@@ -1,12 +1,39 @@
 """CompilerGym's own board, as the README of facebookresearch/CompilerGym v0.2.5 gives it."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-_CBENCH_NAMES = """
-    adpcm bitcount blowfish bzip2 crc32 dijkstra ghostscript gsm ispell jpeg-c jpeg-d lame patricia
-    qsort rijndael sha stringsearch stringsearch2 susan tiff2bw tiff2rgba tiffdither tiffmedian
-"""
-CBENCH_PROGRAMS = frozenset(f"benchmark://cbench-v1/{name}" for name in _CBENCH_NAMES.split())
+from leaderboard.arithmetic import geomean_of_programs
+
+# (O0, Oz) as CompilerGym counts them on a local copy of cBench. On it, published rows replay to the
+# instruction, or to about 0.001 of reward for ghostscript, jpeg and tiff.
+_REFERENCE_COUNTS = {
+    "adpcm": (567, 209),
+    "bitcount": (857, 405),
+    "blowfish": (3898, 1933),
+    "bzip2": (28748, 15946),
+    "crc32": (242, 114),
+    "dijkstra": (450, 254),
+    "ghostscript": (406197, 177467),
+    "gsm": (14902, 6870),
+    "ispell": (15184, 8079),
+    "jpeg-c": (62452, 30195),
+    "jpeg-d": (59942, 28879),
+    "lame": (49131, 22785),
+    "patricia": (1282, 383),
+    "qsort": (638, 315),
+    "rijndael": (6133, 3524),
+    "sha": (799, 500),
+    "stringsearch": (1348, 616),
+    "stringsearch2": (482, 214),
+    "susan": (13282, 5468),
+    "tiff2bw": (58797, 30894),
+    "tiff2rgba": (58661, 30825),
+    "tiffdither": (58450, 30719),
+    "tiffmedian": (61265, 31998),
+}
+_COUNTS = {f"benchmark://cbench-v1/{name}": pair for name, pair in _REFERENCE_COUNTS.items()}
+CBENCH_PROGRAMS = frozenset(_COUNTS)
 
 
 class Quote(NamedTuple):
@@ -36,3 +63,14 @@ QUOTES = (
     Quote("DQN (N=4000, H=10)", 1.029, 91.018, 10, 6, True),
     Quote("Tabular Q (N=2000, H=5)", 0.988, 694.105, 10, 80, True),
 )
+
+
+def estimated_oz_over_final(rewards: Mapping[str, Sequence[float]]) -> float | None:
+    """The geomean of Oz / final that these rewards imply. None outside cBench."""
+    if not rewards or not rewards.keys() <= CBENCH_PROGRAMS:
+        return None
+    ratios = []
+    for uri, runs in rewards.items():
+        o0, oz = _COUNTS[uri]
+        ratios.append([oz / max(o0 - reward * (o0 - oz), 1) for reward in runs])
+    return geomean_of_programs(ratios)

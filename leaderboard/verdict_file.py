@@ -2,10 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from leaderboard.csv_reader import CsvRow
+from leaderboard.entry import Entry, Outcome
 from llvm_env.errors import InputError
 from llvm_env.verdict import Status, Verdict
 
@@ -17,18 +19,31 @@ def verdicts_path(csv_path: Path) -> Path:
     return csv_path.with_suffix(".verdicts.json")
 
 
-def row_key(benchmark: str, reward: float | None, commandline: str) -> str:
+def row_key(row: CsvRow | Outcome) -> str:
     """A verdict holds for this program, reward and sequence, and lapses if one is edited."""
-    claimed = "" if reward is None else f"{reward:.6g}"
-    words = " ".join([benchmark, claimed, *commandline.split()])
+    claimed = "" if row.reward is None else f"{row.reward:.6g}"
+    words = " ".join([row.benchmark, claimed, *row.commandline.split()])
     return hashlib.sha256(words.encode(errors="replace")).hexdigest()[:32]
 
 
-def updated(old: Verdict, new: Verdict) -> Verdict:
-    """A check that was not made undoes nothing, and one good input does not mend a program."""
+def with_verdicts(entry: Entry, verdicts: Mapping[str, Verdict]) -> Entry:
+    """The entry after later checks, which are given by `row_key`."""
+    if not verdicts:
+        return entry
+    outcomes = (
+        o._replace(verdict=_updated(o.verdict, verdicts.get(row_key(o), o.verdict)))
+        for o in entry.outcomes
+    )
+    return replace(entry, outcomes=tuple(outcomes))
+
+
+def _updated(old: Verdict, new: Verdict) -> Verdict:
+    """The later verdict stands, unless it did not run the program, or ran it on a kinder input."""
     if old.status is Status.BROKEN and not new.failed:
         return old
-    return old if new.status is Status.NOT_CHECKED and old.status is not new.status else new
+    if old.status in (Status.PASSED, Status.SHAPE_ONLY) and new.status is Status.NOT_CHECKED:
+        return old
+    return new
 
 
 def read_verdicts(csv_path: Path) -> dict[str, Verdict]:
@@ -61,8 +76,8 @@ def store_verdicts(csv_path: Path, checked: Iterable[tuple[CsvRow, Verdict]]) ->
     """Adds to the verdicts beside a CSV. Raises OSError where they cannot be written."""
     verdicts = read_verdicts(csv_path)
     for row, verdict in checked:
-        key = row_key(row.benchmark, row.reward, row.commandline)
-        verdicts[key] = updated(verdicts.get(key, verdict), verdict)
+        key = row_key(row)
+        verdicts[key] = _updated(verdicts.get(key, verdict), verdict)
     stored = {
         "format": FORMAT,
         "version": VERSION,

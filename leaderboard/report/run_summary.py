@@ -27,13 +27,13 @@ def format_results(results: Results) -> str:
         *caveats.disqualifications(entry),
         *caveats.arithmetic_caveats(entry),
         *caveats.run_caveats(entry),
-        *_reasons_not_checked(entry),
+        *caveats.not_checked(entry),
     ]
     if entry.local_copy:
         notes.append("The dataset is a local copy, which differs from the official one.")
     if results.header.trained_on_test_set:
         notes.append("The policy was trained on these programs.")
-    rows = [_program_row(uri, outcomes) for uri, outcomes in entry.by_program.items()]
+    rows = [_program_row(entry, uri) for uri in entry.by_program]
     table = to_terminal(Sheet("", _HEADERS, rows, word_columns=(0, 8)))
     parts = (table, _headline(entry), to_terminal(Sheet("", notes=notes)))
     return "\n\n".join(filter(None, parts))
@@ -43,7 +43,8 @@ def worst_status(outcomes: Iterable[Outcome]) -> Status:
     return min((outcome.verdict.status for outcome in outcomes), key=_WORST_FIRST.index)
 
 
-def _program_row(uri: str, outcomes: list[Outcome]) -> list[str]:
+def _program_row(entry: Entry, uri: str) -> list[str]:
+    outcomes = entry.by_program[uri]
     rows = [outcome.row for outcome in outcomes if outcome.row]
     least, most = min(row.final for row in rows), max(row.final for row in rows)
     return [
@@ -52,8 +53,7 @@ def _program_row(uri: str, outcomes: list[Outcome]) -> list[str]:
         str(rows[0].o0),
         str(rows[0].oz),
         str(least) if least == most else f"{least}-{most}",
-        # One reward is shown as it is, even below zero.
-        number(rows[0].reward if least == most else geomean(row.reward for row in rows)),
+        number(entry.program_reward(uri)),
         number(geomean(map(size_ratio, rows))),
         seconds(fmean(row.walltime for row in rows)),
         worst_status(outcomes),
@@ -70,14 +70,3 @@ def _headline(entry: Entry) -> str:
         f"Oz / final:     {number(entry.oz_over_final)}\n"
         f"Mean walltime:  {seconds(entry.mean_seconds)} s"
     )
-
-
-def _reasons_not_checked(entry: Entry) -> list[str]:
-    programs: dict[str, dict[str, None]] = {}
-    for outcome in entry.outcomes:
-        if outcome.verdict.status is Status.NOT_CHECKED and outcome.verdict.reason:
-            programs.setdefault(outcome.verdict.reason, {})[outcome.benchmark] = None
-    return [
-        f"Behaviour not checked on {caveats.names(uris)}: {reason.rstrip('.')}."
-        for reason, uris in programs.items()
-    ]

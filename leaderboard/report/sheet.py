@@ -37,7 +37,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def to_terminal(sheet: Sheet) -> str:
-    table = _tabulate(sheet, sheet.headers, text.printable, "simple")
+    headers = ["\n".join(map(text.printable, header.split("\n"))) for header in sheet.headers]
+    table = _tabulate(sheet, headers, text.printable, "simple")
     notes = (
         textwrap.fill(
             text.printable(note),
@@ -87,13 +88,14 @@ def _tabulate(
 ) -> str:
     if not sheet.rows:
         return ""
-    return tabulate(
+    table: str = tabulate(
         [[escape(cell) for cell in row] for row in sheet.rows],
         headers,
         tablefmt=style,
         disable_numparse=True,
         colalign=["left" if at in sheet.word_columns else "right" for at in range(len(headers))],
     )
+    return table
 
 
 def _paragraphs(*parts: str) -> str:

@@ -1,0 +1,30 @@
+"""passboard compare"""
+
+from absl import flags as absl_flags
+
+from leaderboard.cli.report_flags import define_report_flags, emit
+from llvm_env.errors import InputError
+
+USAGE = """
+usage: passboard compare A B [flags]
+
+Compare two entries on the programs that they share: wins, ties and losses, the paired difference
+with its interval, and a verdict. A and B are results CSVs or entry folders.
+
+Example:
+  passboard compare mine.csv results/greedy
+"""
+
+
+def define_flags(flags: absl_flags.FlagValues) -> None:
+    define_report_flags(flags)
+
+
+def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
+    from leaderboard.entry_files import distinctly_named, load_entry
+    from leaderboard.report.comparison import compare
+
+    if len(args) != 2:
+        raise InputError(f"compare takes two entries, not {len(args)}: passboard compare A B.")
+    emit(compare(*distinctly_named([load_entry(path) for path in args])), flags)
+    return 0

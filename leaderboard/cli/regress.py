@@ -1,0 +1,79 @@
+"""passboard regress"""
+
+import math
+import sys
+from pathlib import Path
+
+from absl import flags as absl_flags
+
+from leaderboard.cli.report_flags import check_destination, write_file
+from llvm_env.errors import InputError
+
+USAGE = """
+usage: passboard regress [BASELINE...] [flags]
+
+Rerun each baseline from its recorded settings, and compare the instruction counts exactly.
+A BASELINE is the results CSV of any run, with its record beside it, or a folder of them.
+The default is results/baselines. The status is 1 on drift, and never 0 if one could not be run.
+
+Example:
+  passboard regress baselines/ --junit=regress.xml
+"""
+
+_DEFAULT_FOLDER = Path("results/baselines")
+
+
+def define_flags(flags: absl_flags.FlagValues) -> None:
+    absl_flags.DEFINE_bool(
+        "update", False, "Accept the new numbers: rewrite each drifted baseline.", flag_values=flags
+    )
+    absl_flags.DEFINE_float(
+        "tolerance",
+        0.02,
+        "How far a program's reward may move in a baseline that has --search_time. "
+        "All other baselines are compared exactly.",
+        lower_bound=0,
+        flag_values=flags,
+    )
+    absl_flags.DEFINE_string("junit", None, "Write JUnit XML to this file.", flag_values=flags)
+    absl_flags.DEFINE_string("markdown", None, "Write Markdown to this file.", flag_values=flags)
+
+
+def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
+    from leaderboard.entry_files import load_entries
+    from leaderboard.regression import check_baseline
+    from leaderboard.report import regression_report
+    from leaderboard.report.sheet import to_markdown, to_terminal
+    from leaderboard.report.text import printable
+
+    if not math.isfinite(flags.tolerance):
+        raise InputError(f"--tolerance must be a finite number, and is {flags.tolerance}.")
+    if not args and not _DEFAULT_FOLDER.is_dir():
+        raise InputError(f"Name a baseline: there is no {_DEFAULT_FOLDER} here.")
+    paths = [Path(arg) for arg in args] or [_DEFAULT_FOLDER]
+    baselines = load_entries(paths)
+    if plain := [str(baseline.path) for baseline in baselines if not baseline.header]:
+        raise InputError(
+            f"There is no record (.jsonl) beside {', '.join(plain)}, so the settings are unknown. "
+            "A baseline is both files that passboard run writes."
+        )
+    files = {baseline.path for baseline in baselines}
+    for report in filter(None, (flags.junit, flags.markdown)):
+        check_destination(Path(report), files)
+
+    checks = []
+    for baseline in baselines:
+        print(printable(f"Rerunning {baseline.path}"), file=sys.stderr, flush=True)
+        checks.append(check_baseline(baseline, flags.tolerance, flags.update))
+    sheets = regression_report.sheets(checks)
+    print("\n\n".join(map(to_terminal, sheets)))
+    below = {file.parent for path in paths for file in path.glob("*/*.csv") if file not in files}
+    for folder in sorted(below):
+        print(printable(f"{folder} holds more baselines, which run only when it is named."))
+    if flags.junit:
+        write_file(Path(flags.junit), regression_report.junit(checks).encode())
+    if flags.markdown:
+        write_file(Path(flags.markdown), ("\n\n".join(map(to_markdown, sheets)) + "\n").encode())
+    if any(check.status == "drift" for check in checks):
+        return 1
+    return max((check.error.exit_status for check in checks if check.error), default=0)

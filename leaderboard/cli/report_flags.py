@@ -1,0 +1,84 @@
+"""The output flags that `table` and `compare` share."""
+
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from absl import flags as absl_flags
+
+from leaderboard.record_file import record_path
+from llvm_env.errors import InputError
+
+if TYPE_CHECKING:
+    from leaderboard.report.document import Document
+
+_FORMATS = {
+    ".txt": "terminal",
+    ".md": "markdown",
+    ".csv": "csv",
+    ".json": "json",
+    ".tex": "latex",
+    ".html": "html",
+}
+
+
+def define_report_flags(flags: absl_flags.FlagValues) -> None:
+    absl_flags.DEFINE_enum(
+        "format",
+        None,
+        list(_FORMATS.values()),
+        "The default follows the extension of --output, or else is terminal.",
+        flag_values=flags,
+        case_sensitive=False,
+    )
+    absl_flags.DEFINE_string(
+        "output", None, "Write to this file, not to standard output.", flag_values=flags
+    )
+    absl_flags.DEFINE_string(
+        "plots", None, "Also write the plots into this folder, as PNG files.", flag_values=flags
+    )
+
+
+def emit(document: "Document", flags: absl_flags.FlagValues) -> None:
+    from leaderboard.report.document import render
+
+    output = Path(flags.output) if flags.output else None
+    if output:
+        check_destination(output, (line.entry.path for line in document.standings if line.entry))
+    format_name = flags.format or (_FORMATS.get(output.suffix.lower()) if output else "terminal")
+    if format_name is None:
+        raise InputError(f"Give --format, or end --output with one of {', '.join(_FORMATS)}.")
+    rendered = render(document, format_name)
+    if output:
+        write_file(output, rendered.encode())
+    else:
+        print(rendered, end="")
+    if flags.plots:
+        from leaderboard.report import plots
+
+        for plot in plots.draw(document.standings):
+            write_file(Path(flags.plots, f"{plot.file_stem}.png"), plots.encode(plot, "png"))
+
+
+def check_destination(output: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuses a report that would take the place of results."""
+    if output.is_dir():
+        raise InputError(f"{output} is a folder. Name a file.")
+    existing = next(path for path in output.absolute().parents if os.path.exists(path))
+    if not existing.is_dir():
+        raise InputError(f"Cannot write {output}: {existing} is not a folder.")
+    read = {path.resolve() for path in inputs if path}
+    recorded = output.suffix.lower() in (".csv", ".jsonl") and record_path(output).exists()
+    if output.resolve() in read or recorded:
+        raise InputError(f"{output} holds results. Write the report to another file.")
+
+
+def write_file(path: Path, content: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    print(f"Wrote {path}", file=sys.stderr)

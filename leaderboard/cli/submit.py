@@ -1,0 +1,109 @@
+"""passboard submit"""
+
+import os
+import re
+from pathlib import Path
+
+from absl import flags as absl_flags
+
+from leaderboard.cli.report_flags import write_file
+from leaderboard.record_file import record_path
+from llvm_env.errors import InputError, PassboardError
+
+USAGE = """
+usage: passboard submit ENTRY [flags]
+
+Check an entry as a maintainer of CompilerGym's leaderboard would, and write the folder for a pull
+request: the CSV, a write-up, the command and the table row. ENTRY is a results CSV or its folder.
+Nothing is sent anywhere.
+
+Example:
+  passboard submit results/refine --name="Local search" --authors="Your Name"
+"""
+
+_TEXT_FLAGS = {
+    "name": "The algorithm's name on the board. The default is the entry's.",
+    "authors": "The authors, separated by commas.",
+    "summary": "The approach in one sentence.",
+    "output": "The folder to write. The default is submission/NAME.",
+}
+
+
+def define_flags(flags: absl_flags.FlagValues) -> None:
+    for name, meaning in _TEXT_FLAGS.items():
+        absl_flags.DEFINE_string(name, "", meaning, flag_values=flags)
+    absl_flags.DEFINE_bool(
+        "overwrite", False, "Replace the files of an earlier submission.", flag_values=flags
+    )
+    absl_flags.DEFINE_string(
+        "test_dataset",
+        "cbench-v1",
+        "The board's dataset. Give another, or a folder, for a board of your own.",
+        flag_values=flags,
+    )
+    absl_flags.DEFINE_integer(
+        "nproc",
+        None,
+        "How many programs are checked at once. By default, one a core.",
+        lower_bound=1,
+        flag_values=flags,
+    )
+
+
+def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
+    from rich.console import Console
+    from rich.progress import track
+
+    from leaderboard.caveats import marked_name
+    from leaderboard.entry_files import load_entry
+    from leaderboard.harness.settings import available_cores
+    from leaderboard.report.sheet import Sheet, to_terminal
+    from leaderboard.report.write_up import BLANK, Facts, submission_files
+    from leaderboard.submission import review
+
+    if len(args) != 1:
+        raise InputError(f"submit takes one entry, not {len(args)}: passboard submit ENTRY.")
+    entry = load_entry(args[0])
+    assert entry.path
+    title = flags.name or entry.name
+    slug = re.sub(r"\W+", "_", title.lower()).strip("_")[:100] or "entry"
+    folder = Path(flags.output or f"submission/{slug}")
+    _check_folder(folder, entry.path, flags.overwrite)
+
+    console = Console(stderr=True)
+    checked = review(
+        entry,
+        flags.test_dataset,
+        flags.nproc or available_cores(),
+        lambda rows, total: track(
+            rows, "Validating", total, console=console, disable=not console.is_terminal
+        ),
+    )
+    if checked.refusals:
+        refusal = f"{marked_name(checked.entry)} cannot be submitted:"
+        raise PassboardError(to_terminal(Sheet(refusal, notes=checked.refusals)))
+
+    facts = Facts(title, folder.resolve().name, flags.authors, flags.summary, checked.local_copy)
+    files = submission_files(checked.entry, facts)
+    for name, content in files.items():
+        write_file(folder / name, content.encode(errors="replace"))
+    steps = [
+        f"Complete each '{BLANK}' in {', '.join(n for n, text in files.items() if BLANK in text)}.",
+        "Copy the folder into leaderboard/llvm_instcount/ of a fork of CompilerGym, add the line "
+        "of table_row.md to the table in its README.md, and open a pull request.",
+    ]
+    if checked.local_copy:
+        steps.append("The dataset here is a local copy. The write-up and the row declare it.")
+    print(to_terminal(Sheet(f"{marked_name(checked.entry)} is ready in {folder}", notes=steps)))
+    return 0
+
+
+def _check_folder(folder: Path, source: Path, overwrite: bool) -> None:
+    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(f"Cannot write {folder}: {existing} is not a folder that can be written.")
+    results = folder / "results.csv"
+    if results.resolve() == source.resolve() or record_path(results).exists():
+        raise InputError(f"{folder} holds an entry. Choose another --output.")
+    if folder.is_dir() and any(folder.iterdir()) and not overwrite:
+        raise InputError(f"{folder} is not empty. Add --overwrite, or choose another --output.")

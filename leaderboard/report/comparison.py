@@ -1,0 +1,146 @@
+"""Two entries, program by program, and whether the difference is more than chance."""
+
+import math
+from collections import Counter
+from typing import Any
+
+from leaderboard import caveats, intervals
+from leaderboard.arithmetic import geomean
+from leaderboard.entry import Entry, program_name
+from leaderboard.intervals import Interval
+from leaderboard.report.board import reward_cell
+from leaderboard.report.document import Document
+from leaderboard.report.sheet import Sheet, counted, number
+from leaderboard.report.standings import rank_entries
+from llvm_env.errors import InputError
+from llvm_env.verdict import Status
+
+# Above the rounding of a saved reward, below one instruction of the largest program.
+_TIE = 1e-8
+
+
+def compare(a: Entry, b: Entry) -> Document:
+    shared = [uri for uri in a.by_program if uri in b.by_program]
+    if not shared:
+        raise InputError(
+            f"{a.name} ({', '.join(a.datasets) or 'no rows'}) and {b.name} "
+            f"({', '.join(b.datasets) or 'no rows'}) have no program in common."
+        )
+    scores_a, scores_b = ([entry.program_scores[uri] for uri in shared] for entry in (a, b))
+    programs = [_program(a, b, uri) for uri in shared]
+    tally = Counter(program["winner"] for program in programs)
+    geomean_a, geomean_b = geomean(scores_a), geomean(scores_b)
+    paired = intervals.over_programs(scores_a, scores_b)
+    rerun = intervals.over_runs(*([entry.rewards[uri] for uri in shared] for entry in (a, b)))
+    name_a, name_b = caveats.marked_name(a), caveats.marked_name(b)
+    verdict = _verdict(a, b, len(shared), tally["tie"], paired)
+    notes = _notes(a, b, shared)
+
+    rows = [
+        [
+            p["program"],
+            reward_cell(a, uri),
+            reward_cell(b, uri),
+            _signed(p["difference"]),
+            p["winner"],
+        ]
+        for uri, p in zip(shared, programs, strict=True)
+    ]
+    rows.append(
+        ["geomean", number(geomean_a), number(geomean_b), _signed(geomean_a - geomean_b), ""]
+    )
+    findings = [
+        f"Wins, ties and losses of A: {tally['A']}, {tally['tie']}, {tally['B']}.",
+        f"Paired difference of the geomeans, A - B: {_signed(geomean_a - geomean_b)}.",
+        f"95% bootstrap interval, resampling programs in pairs: {_span(paired)}.",
+        f"95% bootstrap interval, resampling each program's runs: {_span(rerun)}."
+        + ("" if rerun else " It takes two repetitions or more of both, with rewards above 0."),
+    ]
+    title = f"A: {name_a}, against B: {name_b}"
+    sheets = [
+        Sheet(title, ("Program", "A", "B", "A - B", "Better"), rows, (0, 4), notes),
+        Sheet(f"Verdict: {verdict}", notes=findings),
+    ]
+    content = {
+        "a": name_a,
+        "b": name_b,
+        "geomean_a": geomean_a,
+        "geomean_b": geomean_b,
+        "wins": tally["A"],
+        "ties": tally["tie"],
+        "losses": tally["B"],
+        "difference": geomean_a - geomean_b,
+        "ci95_over_programs": paired,
+        "ci95_over_runs": rerun,
+        "verdict": verdict,
+        "notes": notes,
+        "programs": programs,
+    }
+    records = [{"entry_a": name_a, "entry_b": name_b, **program} for program in programs]
+    in_common = [
+        Entry(e.name, tuple(o for uri in shared for o in e.by_program[uri]), path=e.path)
+        for e in (a, b)
+    ]
+    return Document("Comparison", sheets, records, content, rank_entries(in_common, a.datasets[0]))
+
+
+def _program(a: Entry, b: Entry, uri: str) -> dict[str, Any]:
+    score_a, score_b = a.program_reward(uri), b.program_reward(uri)
+    tied = math.isclose(score_a, score_b, rel_tol=_TIE)
+    return {
+        "program": program_name(uri),
+        "reward_a": score_a,
+        "reward_b": score_b,
+        "difference": 0.0 if tied else score_a - score_b,
+        "winner": "tie" if tied else "A" if score_a > score_b else "B",
+    }
+
+
+def _verdict(a: Entry, b: Entry, programs: int, ties: int, paired: Interval | None) -> str:
+    for entry in (a, b):
+        if entry.discrepancy or entry.programs_with(Status.DOES_NOT_REPLAY):
+            return f"cannot tell. The figures of {caveats.marked_name(entry)} are in doubt."
+    if ties == programs:
+        return "cannot tell them apart. They tie on every program."
+    if programs == 1:
+        return "cannot tell. One program says nothing about others."
+    if paired is None:
+        return "cannot tell. A reward of zero or less leaves the geomean with no interval."
+    if paired.low <= 0 <= paired.high:
+        return "cannot tell. The interval over programs includes 0."
+    winner = a if paired.low > 0 else b
+    return f"{caveats.marked_name(winner)} is better, over {counted(programs, 'program')}."
+
+
+def _notes(a: Entry, b: Entry, shared: list[str]) -> list[str]:
+    notes = []
+    for label, entry, other in (("A", a, b), ("B", b, a)):
+        if alone := [uri for uri in entry.by_program if uri not in other.by_program]:
+            notes.append(f"Only {label} has {caveats.names(alone)}: left out of both geomeans.")
+        found = [
+            *caveats.disqualifications(entry),
+            *caveats.arithmetic_caveats(entry),
+            *caveats.run_caveats(entry),
+        ]
+        notes += [f"{label}: {note}" for note in found]
+    if changed := [uri for uri in shared if _other_module(a, b, uri)]:
+        notes.append(f"A and B started from different modules for {caveats.names(changed)}.")
+    elif bool(a.local_copy) != bool(b.local_copy):
+        label = "A" if a.local_copy else "B"
+        notes.append(
+            f"{label} ran on a local copy of the dataset, so small differences may be its."
+        )
+    return notes
+
+
+def _other_module(a: Entry, b: Entry, uri: str) -> bool:
+    row_a, row_b = a.by_program[uri][0].row, b.by_program[uri][0].row
+    return bool(row_a and row_b and row_a.fingerprint != row_b.fingerprint)
+
+
+def _signed(difference: float) -> str:
+    return f"{difference:+.4f}" if abs(difference) > 1e-12 else "0"
+
+
+def _span(interval: Interval | None) -> str:
+    return "none" if interval is None else f"{_signed(interval.low)} to {_signed(interval.high)}"

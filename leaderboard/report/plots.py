@@ -1,0 +1,261 @@
+"""The board's three plots."""
+
+import io
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.transforms import Bbox
+from numpy.typing import NDArray
+
+from leaderboard.entry import Entry, program_name
+from leaderboard.record import Row
+from leaderboard.report.run_summary import worst_status
+from leaderboard.report.standings import Group, Standing
+from leaderboard.report.text import printable
+from llvm_env import score
+from llvm_env.verdict import Status
+
+# A name with dollar signs is not a formula. The salt makes an SVG the same every time.
+_STYLE: Any = {"text.parse_math": False, "font.size": 9, "svg.hashsalt": "passboard"}
+_BLUE, _GREY, _RED = "#0b5cad", "#6e7781", "#c62828"
+_MOST_PROGRAMS = 50
+_LONGEST_NAME = 48
+
+
+class Plot(NamedTuple):
+    file_stem: str
+    title: str
+    figure: Figure
+
+
+def draw(standings: Sequence[Standing]) -> list[Plot]:
+    """The plots that there is data for: of the ranked entries or, with none, of one dataset's."""
+    measured = [line for line in standings if line.entry and line.entry.outcomes]
+    lines = [line for line in measured if line.group is Group.RANKED] or [
+        line for line in measured if line.dataset == measured[0].dataset
+    ]
+    if not lines or lines[0].dataset == "cbench-v1":
+        lines += [line for line in standings if line.group is Group.QUOTED]
+    entries = {_label(line): line.entry for line in lines if line.entry}
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        drawn = (
+            ("score_against_time", "Score against search time", _score_against_time(lines)),
+            ("heat_map", "Reward by program and entry", _heat_map(entries)),
+            ("best_so_far", "Best so far against time", _best_so_far(entries)),
+        )
+    return [Plot(stem, title, figure) for stem, title, figure in drawn if figure]
+
+
+def encode(plot: Plot, image_format: str, description: str = "") -> bytes:
+    """The plot as `png` or `svg`, with the description in its metadata."""
+    metadata = {"Description": description, **({"Date": None} if image_format == "svg" else {})}
+    stream = io.BytesIO()
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        plot.figure.savefig(
+            stream, format=image_format, dpi=130, metadata=metadata, bbox_inches="tight"
+        )
+    return stream.getvalue()
+
+
+def frontier(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+    """The (seconds, score) points that no other point beats on both, fastest first."""
+    kept: list[tuple[float, float]] = []
+    for point in sorted(points, key=lambda point: (point[0], -point[1])):
+        if not kept or point[1] > kept[-1][1]:
+            kept.append(point)
+    return kept
+
+
+def best_rewards(entry: Entry, times: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The geomean that the entry would score if each job were stopped at each of the times."""
+    by_program = [
+        np.mean([_log_rewards(outcome.row, times) for outcome in outcomes if outcome.row], axis=0)
+        for outcomes in entry.by_program.values()
+    ]
+    rewards: NDArray[np.float64] = np.exp(np.mean(by_program, axis=0))
+    return rewards
+
+
+def _log_rewards(row: Row, times: NDArray[np.float64]) -> NDArray[np.float64]:
+    # A smaller state that the policy passed by, or rejected as broken, was never its result.
+    steps = [
+        (0.0, row.o0),
+        *((at, max(count, row.final)) for at, count in row.best_so_far if at < row.walltime),
+        (row.walltime, row.final),
+    ]
+    rewards = [score.reward(row.o0, row.oz, count) for _, count in steps]
+    logs = np.array([math.log(reward) if reward > 0 else -math.inf for reward in rewards])
+    reached: NDArray[np.float64] = logs[
+        np.searchsorted([at for at, _ in steps], times, "right") - 1
+    ]
+    return reached
+
+
+def _label(line: Standing) -> str:
+    name = printable(line.name)
+    if len(name) > _LONGEST_NAME:
+        name = f"{name[: _LONGEST_NAME // 2]}…{name[-_LONGEST_NAME // 2 :]}"
+    return f"{name} ({printable(line.mark)})" if line.mark else name
+
+
+def _time_axes(width: float, x_label: str, y_label: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(width, 5.5))
+    FigureCanvasAgg(figure)
+    axes = figure.add_axes((0.08, 0.1, 0.9, 0.86))
+    axes.set(xscale="log", xlabel=x_label, ylabel=y_label)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#eaeef2")
+    axes.set_axisbelow(True)
+    axes.axhline(1, color=_GREY, linewidth=0.8, linestyle=":", label="-Oz")
+    return figure, axes
+
+
+def _score_against_time(lines: Sequence[Standing]) -> Figure | None:
+    timed = [
+        (line, (line.mean_seconds, line.geomean or 0.0)) for line in lines if line.mean_seconds
+    ]
+    if not timed:
+        return None
+    figure, axes = _time_axes(10, "Mean seconds a program (log scale)", "Geomean reward")
+    times = [point[0] for _, point in timed]
+    axes.set_xlim(min(times) / 4, max(times) * 6)
+    axes.margins(y=0.1)
+    for quoted, colour, kind in ((False, _BLUE, "Measured"), (True, _GREY, "Quoted")):
+        points = [point for line, point in timed if (line.group is Group.QUOTED) == quoted]
+        if not points:
+            continue
+        face = "white" if quoted else colour
+        xs, ys = zip(*points, strict=True)
+        axes.scatter(xs, ys, c=face, edgecolors=colour, zorder=3 if quoted else 4, label=kind)
+        best = frontier(points)
+        axes.step(
+            *zip(*best, (max(times) * 6, best[-1][1]), strict=True),
+            where="post",
+            color=colour,
+            alpha=0.45,
+            linestyle="--" if quoted else "-",
+            label=f"{kind} frontier",
+        )
+    bars = [(point[0], *line.over_runs) for line, point in timed if line.over_runs]
+    if bars:
+        axes.vlines(*zip(*bars, strict=True), color=_BLUE, label="95% interval over runs")
+    figure.legend(loc="upper center", bbox_to_anchor=(0.53, 0.01), ncols=6, frameon=False)
+    _label_points(axes, timed)
+    return figure
+
+
+def _label_points(axes: Axes, timed: Sequence[tuple[Standing, tuple[float, float]]]) -> None:
+    """Puts each name in the nearest place that covers no point and no other name."""
+    axes.autoscale_view()
+    centres = axes.transData.transform([point for _, point in timed])
+    taken = [Bbox.from_bounds(x - 5, y - 5, 10, 10) for x, y in centres]
+    places = [(side, rise) for rise in (6, -7, 0, 16, -17, 26, -27, 36, -37) for side in (1, -1)]
+    for line, point in timed:
+        colour = _RED if line.mark else _GREY if line.group is Group.QUOTED else "black"
+        label = axes.annotate(
+            _label(line), point, (0, 0), textcoords="offset points", va="center", size=8, c=colour
+        )
+        for side, rise in places:
+            label.set(
+                position=(6 * side, rise), horizontalalignment="left" if side > 0 else "right"
+            )
+            box = label.get_window_extent()
+            if not box.count_overlaps(taken) and box.x0 > axes.bbox.x0:
+                break
+        taken.append(box)
+        if abs(rise) > 10:
+            leader = {"arrowstyle": "-", "color": colour, "linewidth": 0.5, "shrinkA": 0}
+            axes.annotate(
+                "", point, (6 * side, rise), textcoords="offset points", arrowprops=leader
+            )
+
+
+def _heat_map(entries: dict[str, Entry]) -> Figure | None:
+    uris = sorted({uri for entry in entries.values() for uri in entry.by_program})
+    if not uris:
+        return None
+    rewards = np.array(
+        [
+            [e.program_reward(uri) if uri in e.by_program else np.nan for e in entries.values()]
+            for uri in uris
+        ]
+    )
+    behind = np.nanmax(rewards, axis=1, keepdims=True) - rewards
+    shown = np.sort(np.argsort(-np.nanmax(behind, axis=1), kind="stable")[:_MOST_PROGRAMS])
+    # One far-off cell would otherwise leave all the others white.
+    deepest = max(float(np.nanquantile(behind[shown], 0.95)), 0.01)
+    figure = Figure(figsize=(0.72 * len(entries) + 0.6, 0.26 * len(shown) + 0.3))
+    axes = figure.add_axes((0, 0, 1, 1))
+    image = axes.imshow(behind[shown], cmap="Blues", vmin=0, vmax=deepest, aspect="auto")
+    for y, at in enumerate(shown):
+        for x, entry in enumerate(entries.values()):
+            words, colour = "missing", _GREY
+            if uris[at] in entry.by_program:
+                words = f"{rewards[at, x]:.3f}"
+                colour = "white" if behind[at, x] > 0.6 * deepest else "black"
+            failed = worst_status(entry.by_program[uris[at]]) if words != "missing" else None
+            frame = {"facecolor": "none", "edgecolor": _RED, "linewidth": 1.5, "pad": 2}
+            axes.text(
+                *(x, y, words),
+                ha="center",
+                va="center",
+                size=8,
+                color=colour,
+                weight="bold" if behind[at, x] < 1e-9 else "normal",
+                bbox=frame if failed in (Status.BROKEN, Status.DOES_NOT_REPLAY) else None,
+            )
+    axes.xaxis.tick_top()
+    axes.set_xticks(range(len(entries)), entries, rotation=35, ha="left", rotation_mode="anchor")
+    axes.set_yticks(range(len(shown)), [printable(program_name(uris[at])) for at in shown])
+    axes.tick_params(length=0)
+    caption = "Bold: the program's best. Red frame: broken, or does not replay."
+    if len(shown) < len(uris):
+        caption += f"\nThe {len(shown)} of {len(uris)} programs on which entries differ most."
+    height = figure.get_figheight()
+    bar = figure.add_axes((0, -0.25 / height, 1, 0.12 / height))
+    figure.colorbar(image, bar, orientation="horizontal", extend="max")
+    bar.locator_params(nbins=max(2, len(entries)))
+    bar.set_xlabel(f"Reward behind the program's best\n{caption}")
+    return figure
+
+
+def _best_so_far(entries: dict[str, Entry]) -> Figure | None:
+    traced = {name: e for name, e in entries.items() if any(row.best_so_far for row in e.rows)}
+    if not traced:
+        return None
+    figure, axes = _time_axes(
+        8, "Seconds into each program's search (log scale)", "Geomean reward of the best so far"
+    )
+    floor = max(min(1.0, *(entry.score or 0.0 for entry in traced.values())) - 0.08, 0.0)
+    starts, curves = [], []
+    for at, entry in enumerate(traced.values()):
+        end = max(1e-3, *(row.walltime for row in entry.rows))
+        times = np.geomspace(1e-4, end, 600)
+        rewards = best_rewards(entry, times)
+        starts.append(times[np.argmax(rewards >= floor)])
+        style = ("-", "--", "-.")[at // 10 % 3]
+        curves += axes.step(times, rewards, style, where="post", marker="o", markevery=[-1])
+    ceiling = max(1.0, *(entry.score or 0.0 for entry in traced.values()))
+    axes.set_ylim(floor, ceiling + 0.05 * (ceiling - floor))
+    axes.set_xlim(left=10 ** math.floor(math.log10(min(starts))) / 1.2)
+    # Names go in explicitly: a legend leaves out a label that starts with an underscore.
+    axes.legend(
+        [*curves, axes.lines[0]],
+        [*(f" {name}" for name in traced), " -Oz"],
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
+    )
+    return figure

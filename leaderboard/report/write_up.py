@@ -1,0 +1,176 @@
+"""The files that CompilerGym's board asks of a submission."""
+
+import csv
+import io
+import shlex
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+from leaderboard import caveats
+from leaderboard.csv_reader import COLUMNS
+from leaderboard.entry import Entry
+from leaderboard.report.board import by_program
+from leaderboard.report.sheet import Sheet, counted, number, to_markdown
+from leaderboard.report.standings import Standing, rank_entries
+from leaderboard.report.text import markdown, printable
+from leaderboard.run_command import run_command
+from llvm_env.actions import commandline, parse_commandline
+
+# Marks what only the authors know.
+BLANK = "FILL IN"
+
+_SUMMARIES = {
+    "greedy": "At each step, try all 124 passes and take the one that removes the most.",
+    "random": "Try random pass sequences, and keep the best.",
+    "refine": "Improve a pass sequence by local search.",
+    "nevergrad": "Search for a pass sequence with a black-box optimizer from Nevergrad.",
+    "agent": "A learned policy chooses the passes.",
+}
+# The flags that say what was run, and not how the policy works.
+_NOT_PARAMETERS = ("--policy=", "--test_dataset=", "--n=", "--novalidate")
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What the results do not tell. An empty text is left for the authors to fill in."""
+
+    title: str
+    folder: str
+    authors: str
+    summary: str
+    local_copy: bool
+
+
+def submission_files(entry: Entry, facts: Facts) -> dict[str, str]:
+    """File name -> content."""
+    (line,) = rank_entries([entry], entry.datasets[0])
+    command = f"# {BLANK}: the command that made results.csv"
+    if entry.header:
+        command = shlex.join(["passboard", *run_command(entry.header)])
+        command += " --leaderboard_results=results.csv"
+    return {
+        "results.csv": _results(entry),
+        "README.md": _write_up(entry, line, facts, command),
+        "command.txt": f"{command}\n",
+        "table_row.md": _table_row(entry, line, facts),
+    }
+
+
+def _results(entry: Entry) -> str:
+    """In the one form that CompilerGym's reader takes, however the entry's CSV was saved."""
+    content = io.StringIO()
+    writer = csv.writer(content, lineterminator="\n")
+    writer.writerow(COLUMNS)
+    for outcomes in entry.by_program.values():
+        for outcome in outcomes:
+            line = commandline(parse_commandline(outcome.commandline))
+            writer.writerow((outcome.benchmark, outcome.reward, outcome.walltime, line))
+    return content.getvalue()
+
+
+def _table_row(entry: Entry, line: Standing, facts: Facts) -> str:
+    home = f"leaderboard/llvm_instcount/{quote(facts.folder, errors='replace')}"
+    started = entry.header.started if entry.header else ""
+    marks = "; ".join(filter(None, (line.mark, "local copy" if facts.local_copy else "")))
+    cells = (
+        markdown(facts.authors) or BLANK,
+        markdown(f"{facts.title} ({marks})" if marks else facts.title),
+        f"[write-up]({home}/README.md), [results]({home}/results.csv)",
+        markdown((started or datetime.now(UTC).isoformat())[:7]),
+        f"{line.mean_seconds:,.3f}s",
+        f"{number(line.geomean, 3)}×",
+    )
+    return f"| {' | '.join(cells)} |\n"
+
+
+def _write_up(entry: Entry, line: Standing, facts: Facts, command: str) -> str:
+    header = entry.header
+    policy = header.settings.policy if header else ""
+    summary = markdown(facts.summary) or _SUMMARIES.get(policy, f"{BLANK}: one sentence.")
+    flags = [word for word in run_command(header) if word.startswith("--")] if header else []
+    parameters = [flag for flag in flags if not flag.startswith(_NOT_PARAMETERS)]
+    answers = {
+        "tldr;": summary,
+        "Authors": markdown(facts.authors) or BLANK,
+        "Publication": f"{BLANK}: a link, or none.",
+        "Results:": f"[results.csv](results.csv): {_figures(line)}",
+        "CompilerGym version:": "0.2.5",
+        "Is the approach Open Source?": f"{BLANK}: yes, with the licence, or no.",
+        "Did you modify the CompilerGym source code?": _modifications(entry),
+        "What parameters does the approach have?": markdown(", ".join(parameters)) or BLANK,
+        "What range of values were considered for the above parameters?": BLANK,
+        "Is the policy deterministic?": _determinism(entry),
+    }
+    title = f"{facts.title} ({line.mark})" if line.mark else facts.title
+    (programs,) = by_program([line], line.dataset).sheets
+    parts = [
+        f"# {markdown(title)}",
+        *(f"**{question}**\n{answer}" for question, answer in answers.items()),
+        "## Description",
+        f"{BLANK}: the approach, in enough detail to repeat it.",
+        to_markdown(Sheet("Declarations", notes=_declarations(entry, line, facts))),
+        "## Command",
+        f"    {printable(command)}",
+        to_markdown(_machine(entry)),
+        to_markdown(Sheet(programs.title, ("Program", "Reward"), programs.rows)),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _figures(line: Standing) -> str:
+    return (
+        f"geomean reward {number(line.geomean, 3)}× over {counted(line.programs, 'program')} of "
+        f"{markdown(line.dataset)}, {counted(line.repetitions[0], 'repetition')} each, "
+        f"with a mean walltime of {line.mean_seconds:,.3f} s."
+    )
+
+
+def _modifications(entry: Entry) -> str:
+    if not entry.header:
+        return f"{BLANK}: yes or no."
+    if entry.header.settings.backend == "native":
+        return (
+            "No. The policy ran on passboard's own engine for LLVM 10.0.0, so the walltimes are "
+            "that engine's. Each reward comes from a replay on the unmodified CompilerGym."
+        )
+    return "No."
+
+
+def _determinism(entry: Entry) -> str:
+    varied = [
+        uri
+        for uri, outcomes in entry.by_program.items()
+        if len({outcome.commandline for outcome in outcomes}) > 1
+    ]
+    if varied:
+        return f"No. The repetitions differ on {len(varied)} of {len(entry.by_program)} programs."
+    if len(entry.outcomes) > len(entry.by_program):
+        return "Yes, as far as the results show: all repetitions give the same sequences."
+    settings = entry.header.settings if entry.header else None
+    if settings and settings.policy == "greedy" and not settings.search_time:
+        return "No." if settings.epsilon else "Yes."
+    return f"{BLANK}: yes or no. One repetition does not show it."
+
+
+def _declarations(entry: Entry, line: Standing, facts: Facts) -> list[str]:
+    notes = [f"Every row replays on CompilerGym 0.2.5. Behaviour: {line.behaviour}."]
+    if facts.local_copy:
+        notes.append(
+            f"The rows were replayed on a local copy of {line.dataset}, which differs from the "
+            "official one. Their rewards may not replay exactly on the official dataset."
+        )
+    trained = {
+        True: "The policy was trained on the test set.",
+        False: "The policy was not trained on the test set.",
+        None: f"{BLANK}: whether the policy was trained on the test set.",
+    }
+    return [*notes, trained[line.trained_on_test_set], *line.notes, *caveats.not_checked(entry)]
+
+
+def _machine(entry: Entry) -> Sheet:
+    if not entry.header:
+        return Sheet("Hardware", notes=[f"{BLANK}: the CPU, its cores, the memory and the OS."])
+    labels = {"cpu": "CPU", "cores": "Cores", "memory_gib": "Memory, GiB", "os": "OS"}
+    rows = [(labels.get(key, key), value) for key, value in entry.header.hardware.items()]
+    return Sheet("Hardware", ("Part", "Value"), rows, (0, 1))
