@@ -1,0 +1,1 @@
+"""Learning agents: networks, rollouts, trainers, checkpoints and guided search."""

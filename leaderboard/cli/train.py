@@ -1,0 +1,145 @@
+"""`passboard train`: train an agent and write a checkpoint."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+from absl import flags as absl_flags
+
+from leaderboard.harness.policies import import_built_in
+from llvm_env.actions import FLAGS
+from llvm_env.errors import InputError
+
+USAGE = """
+usage: passboard train --agent=ppo|actor_critic|graph_ppo|reinforce [flags]
+
+Trains an agent. Writes a checkpoint, a CSV log and a plot of the learning curve.
+A flag that the agent or its mode does not have is refused.
+
+Example:
+  passboard train --agent=graph_ppo --mode=gnn --train_time=600 --checkpoint=gnn.safetensors
+  passboard run --policy=agent --checkpoint=gnn.safetensors --search_time=10
+"""
+
+_OPTION_HELP = {
+    "seed": "Decides the first weights, the programs drawn and the actions sampled.",
+    "mode": "graph_ppo: mlp, gnn, gnn_attention or transformer. reinforce: hard, soft or pyro.",
+    "flags": "The passes to choose from, as in --flags=-sroa,-gvn.",
+    "episode_len": "Steps in an episode.",
+    "patience": "End an episode after this many steps in a row with no reward. 0 is never.",
+    "hidden_size": "The width of the network's layers.",
+    "learning_rate": "Adam's learning rate.",
+    "batch_episodes": "Episodes in an update. They share a program and are played in parallel.",
+    "epochs": "Gradient steps in an update.",
+    "clip": "How far PPO's probability ratio may move from 1.",
+    "value_weight": "The weight of the critic's loss.",
+    "entropy_weight": "The weight of the entropy bonus.",
+    "gamma": "The discount of returns.",
+    "beta1": "Adam's first beta.",
+    "beta2": "Adam's second beta.",
+    "exploration": "The share of actions that are uniformly random.",
+    "mean_smoothing": "Smoothing of the moving mean that normalizes returns.",
+    "std_smoothing": "Smoothing of the moving deviation that normalizes returns.",
+    "iterations": "How many times to do the whole training, each with the next seed.",
+    "seeds": "How many seeds to train, from --seed on.",
+    "output": "Modes hard and soft: take log π by log_softmax, or as the log of softmax.",
+    "temperature": "Modes soft and pyro: the reward that one nat of entropy is worth.",
+    "prior": "Mode pyro: the model's prior over actions, unif or pi (the policy itself).",
+    "model": "Mode pyro: write the model as a plain loop (sequential) or under a plate.",
+}
+_SMOKE_EPISODES, _SMOKE_SEEDS = 10, 2
+
+
+def define_flags(flags: absl_flags.FlagValues) -> None:
+    # This finds our `agents` package even where the user has one too. It does not load PyTorch.
+    import_built_in("agent")
+    from agents.options import OPTIONS
+    from agents.plan import Plan
+
+    def define(kind: Any, name: str, help_text: str, default: Any = None) -> None:
+        definers: dict[Any, Any] = {
+            bool: absl_flags.DEFINE_boolean,
+            int: absl_flags.DEFINE_integer,
+            float: absl_flags.DEFINE_float,
+        }
+        definers.get(kind, absl_flags.DEFINE_string)(name, default, help_text, flag_values=flags)
+
+    define(str, "agent", f"One of {', '.join(OPTIONS)}.")
+    define(str, "checkpoint", "The file to write. Default: AGENT.safetensors.")
+    define(bool, "resume", "Go on from --checkpoint, with its options and programs.", False)
+    define(bool, "overwrite", "Replace --checkpoint if it exists.", False)
+    define(str, "init", "Start from the weights in this checkpoint or PPO state dict.")
+    define(str, "train_dataset", "A dataset's name, or a folder. Default: starter-v1.")
+    define(str, "benchmarks", "Train on these programs only, as in --benchmarks=sudoku,regex.")
+    define(int, "max_benchmarks", "Train on the first so many programs. 0 is all.", 0)
+    define(
+        int,
+        "episodes",
+        "Stop at this many episodes a seed, those before a --resume included. 0 writes untrained "
+        "weights. With no budget given: 2000 for actor_critic and graph_ppo, 7500 for reinforce.",
+    )
+    define(float, "train_time", "Stop after this many seconds. With no budget given: 600 for ppo.")
+    define(bool, "smoke", f"A quick trial: {_SMOKE_EPISODES} episodes, no evaluation.", False)
+    define(str, "device", "auto (CUDA when present), cpu, cuda or cuda:N.", Plan.device)
+    define(int, "nproc", "How many episodes to play at once. Default: every core.")
+    define(int, "log_interval", "Episodes between printed averages.", Plan.log_interval)
+    define(float, "save_interval", "Seconds between saves of all files.", Plan.save_interval)
+    define(float, "eval_interval", "Seconds between evaluations.", Plan.eval_interval)
+    define(int, "eval_trials", "Episodes a program in an evaluation. 0 is none.", Plan.eval_trials)
+
+    for name, help_text in _OPTION_HELP.items():
+        fields = {
+            agent: field
+            for agent, options in OPTIONS.items()
+            for field in dataclasses.fields(options)
+            if field.name == name
+        }
+        defaults = ", ".join(f"{agent} {_shown(field.default)}" for agent, field in fields.items())
+        define(next(iter(fields.values())).type, name, f"{help_text} Default: {defaults}.")
+
+
+def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
+    from agents.extra import require_extra
+    from agents.options import OPTIONS, options_for
+    from agents.plan import Plan
+
+    if args:
+        raise InputError(f"train takes only flags, not {args[0]!r}. See --help.")
+    if not flags.agent and not (flags.checkpoint and (flags.resume or flags.init)):
+        raise InputError(f"--agent is missing. It is one of {', '.join(OPTIONS)}.")
+    given = {name: flags[name].value for name in _OPTION_HELP if flags[name].present}
+    if "flags" in given:
+        given["flags"] = tuple(f"-{word.lstrip('-')}" for word in _words(given["flags"]))
+    if flags.smoke:
+        if flags.episodes is not None or flags.train_time is not None:
+            raise InputError(
+                "--smoke is a budget of its own. Leave out --episodes and --train_time."
+            )
+        flags.episodes, flags.eval_trials = _SMOKE_EPISODES, 0
+        if flags.agent == "reinforce" and not flags.resume:
+            given.setdefault("seeds", _SMOKE_SEEDS)
+    if not (flags.resume or flags.init):
+        options_for(flags.agent, given)  # A mistake need not wait for PyTorch to load.
+    values = {field.name: flags[field.name].value for field in dataclasses.fields(Plan)}
+    values["checkpoint"] = Path(flags.checkpoint or f"{flags.agent}.safetensors").expanduser()
+    values["init"] = Path(flags.init).expanduser() if flags.init else None
+    values["benchmarks"] = tuple(filter(None, map(str.strip, (flags.benchmarks or "").split(","))))
+    values["nproc"] = len(os.sched_getaffinity(0)) if flags.nproc is None else flags.nproc
+    plan = Plan(**values)
+
+    require_extra()
+    from agents.training import train
+
+    train(flags.agent, given, plan)
+    return 0
+
+
+def _words(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def _shown(default: object) -> str:
+    if isinstance(default, tuple):
+        return f"all {len(FLAGS)}" if default == FLAGS else f"{len(default)} common ones"
+    return str(default)

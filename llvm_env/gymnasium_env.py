@@ -1,0 +1,183 @@
+"""The compiler as a Gymnasium environment. Importing this module registers `passboard/Llvm-v0`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from llvm_env.actions import FLAGS
+from llvm_env.episode import Episode, Observation, Task
+from llvm_env.native import NativeEnv
+from llvm_env.observations import OPCODE_KINDS
+from llvm_env.pool import EnginePool
+from llvm_env.program import Program
+from llvm_env.program_source import ProgramSource
+from llvm_env.protocol import Env, Policy
+
+ENV_ID = "passboard/Llvm-v0"
+_LARGEST_COUNT = 2.0**31
+
+
+class LlvmEnv(gymnasium.Env[Any, Any]):
+    """Each episode shrinks one program, drawn from `dataset`, on the native engine.
+
+    The step limit is part of the observation, so reaching it terminates the episode. A pass that
+    crashes or hangs truncates it.
+    """
+
+    metadata = {"render_modes": ["ansi"], "render_fps": 1}  # noqa: RUF012
+
+    def __init__(
+        self,
+        *,
+        dataset: str = "starter-v1",
+        benchmarks: Sequence[str] | str = (),
+        max_benchmarks: int = 0,
+        observation: str = "normalized_autophase",
+        flags: Sequence[str] | str = FLAGS,
+        episode_len: int = 45,
+        patience: int = 0,
+        render_mode: str | None = None,
+    ) -> None:
+        self.task = Task(
+            observation=observation, flags=_words(flags), episode_len=episode_len, patience=patience
+        )
+        self.render_mode = render_mode
+        self.action_space = spaces.Discrete(len(self.task.flags))
+        self.observation_space = _observation_space(self.task)
+        self._programs = ProgramSource(str(dataset), _words(benchmarks), max_benchmarks)
+        # The engine starts on first use, so that a vector environment can fork or pickle this.
+        self._pool: EnginePool | None = None
+        self._episode: Episode | None = None
+        self._program: Program | None = None
+        self._choices: list[int] = []
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """`options={"benchmark": NAME}` picks the program. Otherwise it is drawn at random."""
+        super().reset(seed=seed)
+        name = (options or {}).get("benchmark")
+        self._program = self._programs.load(name) if name else self._programs.draw(self.np_random)
+        self._end_episode()
+        self._choices = []
+        return self._observe()
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        episode = self._current_episode()
+        if episode.done:
+            raise gymnasium.error.ResetNeeded("The episode has ended. Call reset().")
+        choice = _choice(action, self.task)
+        reward = episode.step(choice)
+        self._choices.append(choice)
+        observation, info = self._observe()
+        info["action_had_no_effect"] = not episode.changes[-1]
+        if episode.fault:
+            info["error_details"] = episode.fault
+        return observation, reward, episode.done and not episode.fault, bool(episode.fault), info
+
+    def action_masks(self) -> NDArray[np.bool_]:
+        """False for each pass already seen to do nothing in this state."""
+        return _usable_mask(self._current_episode().observe())
+
+    def render(self) -> Any:
+        """The passes so far, as an `opt` command line."""
+        return self._current_episode().env.commandline() if self.render_mode == "ansi" else None
+
+    def close(self) -> None:
+        self._end_episode()
+        if self._pool is not None:
+            self._pool.close()
+            self._pool = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy starts its own engine and replays `_choices`, so it goes on from the same state.
+        return {**self.__dict__, "_pool": None, "_episode": None, "_choices": list(self._choices)}
+
+    def _current_episode(self) -> Episode:
+        if self._program is None:
+            raise gymnasium.error.ResetNeeded("Call reset() first.")
+        if self._episode is None:
+            self._pool = self._pool or EnginePool(1)
+            self._episode = Episode(NativeEnv(self._program, self._pool), self.task)
+            for choice in self._choices:
+                self._episode.step(choice)
+        return self._episode
+
+    def _end_episode(self) -> None:
+        if self._episode is not None:
+            self._episode.env.close()
+            self._episode = None
+
+    def _observe(self) -> tuple[Any, dict[str, Any]]:
+        episode = self._current_episode()
+        observation = episode.observe()
+        info = {
+            "benchmark": str(episode.env.benchmark),
+            "instructions": int(episode.env.observation["IrInstructionCount"]),
+            "action_mask": _usable_mask(observation).astype(np.int8),
+        }
+        return _as_space_member(observation), info
+
+
+def as_policy(
+    predict: Callable[[Any, NDArray[np.bool_]], Any], trained_in: gymnasium.Env[Any, Any]
+) -> Policy:
+    """A leaderboard policy that plays one episode by the rules of the env `trained_in`.
+
+    `predict(observation, action_mask)` returns an action of that env.
+    """
+    task: Task = trained_in.get_wrapper_attr("task")
+
+    def policy(env: Env) -> None:
+        episode = Episode(env, task)
+        while not episode.done:
+            observation = episode.observe()
+            action = predict(_as_space_member(observation), _usable_mask(observation))
+            episode.step(_choice(action, task))
+
+    return policy
+
+
+def _words(value: Sequence[str] | str) -> tuple[str, ...]:
+    return tuple(value.replace(",", " ").split() if isinstance(value, str) else value)
+
+
+def _choice(action: Any, task: Task) -> int:
+    choice = np.asarray(action).item()
+    if not isinstance(choice, int) or not 0 <= choice < len(task.flags):
+        raise ValueError(f"An action is an integer from 0 to {len(task.flags) - 1}, not {action}.")
+    return choice
+
+
+def _usable_mask(observation: Observation) -> NDArray[np.bool_]:
+    # Libraries that sample under a mask fail on an empty one. Any pass is as good as another then.
+    return observation.mask if observation.mask.any() else ~observation.mask
+
+
+def _observation_space(task: Task) -> spaces.Space[Any]:
+    high = 1.0 if task.observation == "history" else _LARGEST_COUNT
+    features = spaces.Box(0.0, high, task.shape, np.float32)
+    if task.observation != "graph":
+        return features
+    blocks = spaces.Box(0.0, _LARGEST_COUNT, (OPCODE_KINDS,), np.float32)
+    return spaces.Dict({"state": features, "graph": spaces.Graph(blocks, spaces.Discrete(2))})
+
+
+def _as_space_member(observation: Observation) -> Any:
+    graph = observation.graph
+    if graph is None:
+        return observation.features
+    edge_counts = [graph.control_edges.shape[1], graph.call_edges.shape[1]]
+    instance = spaces.GraphInstance(
+        nodes=graph.opcodes.astype(np.float32),
+        edges=np.repeat(np.arange(2), edge_counts),
+        edge_links=np.hstack([graph.control_edges, graph.call_edges]).T.astype(np.int64),
+    )
+    return {"state": observation.features, "graph": instance}
+
+
+gymnasium.register(ENV_ID, entry_point=f"{__name__}:LlvmEnv")
