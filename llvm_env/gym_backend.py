@@ -46,7 +46,8 @@ def open_env(program: Program, meter: Meter | None = None) -> Iterator[Any]:
         try:
             kept.env.reset(benchmark=benchmark, reward_space="IrInstructionCountOz")
         except (OSError, ValueError) as error:
-            raise InputError(f"CompilerGym cannot load {program.uri}: {error}") from error
+            cause = str(error).partition("Stack dump:")[0].strip()
+            raise InputError(f"CompilerGym cannot load {program.uri}: {cause}") from None
         yield kept.env
     except BaseException:
         gym_service.discard(kept.env)  # The policy's threads may still be stepping.

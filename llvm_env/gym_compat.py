@@ -8,6 +8,7 @@ import io
 import os
 import sys
 import threading
+import warnings
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
@@ -39,7 +40,8 @@ def _import_once() -> ModuleType:
         if "compiler_gym" not in sys.modules:
             _build_messages(package)
             sys.path.insert(0, str(package.parent))
-        compiler_gym = importlib.import_module("compiler_gym")
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            compiler_gym = importlib.import_module("compiler_gym")
     except Exception as error:
         raise ToolchainError(
             f"Cannot import compiler_gym: {type(error).__name__}: {error}\n"

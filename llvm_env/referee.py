@@ -131,7 +131,7 @@ class Referee:
         # Here, where the user sees the progress and the cause of a failure.
         toolchain.compiler_gym_dir()
         toolchain.loopback_library()
-        self._log = self._cleanup.enter_context(tempfile.TemporaryFile())
+        self._log = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._process = subprocess.Popen(
             _COMMAND,
             stdin=subprocess.PIPE,

@@ -1,0 +1,52 @@
+# Needs Python 3.11 or newer, make and g++. Everything else goes into .venv and the cache folder.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements.lock
+
+.PHONY: run test lint tables baselines lock clean
+
+run: $(VENV)/core.stamp
+	@$(BIN)/python -m leaderboard.quickstart
+
+test: export PASSBOARD_NODOWNLOAD = 1
+test: $(VENV)/dev.stamp
+	$(BIN)/python -m leaderboard doctor
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+lint: $(VENV)/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/python -m mypy
+
+tables: $(VENV)/core.stamp
+	$(BIN)/python -m leaderboard.report.rebuild
+
+baselines: $(VENV)/dev.stamp
+	$(BIN)/python -m leaderboard regress --update results/baselines/ci
+
+# PyTorch pins its own CUDA libraries, and which build of it is installed is the user's choice.
+lock: $(VENV)/dev.stamp
+	$(BIN)/python -m pip freeze --exclude-editable > $(VENV)/frozen.txt
+	{ echo '# The versions that make installs. Written by `make lock`: see CONTRIBUTING.md.'; \
+	  sed -E '/^(nvidia|cuda|triton|setuptools)/d; s/\+.*//' $(VENV)/frozen.txt; } > requirements.lock
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info .hypothesis .mypy_cache .pytest_cache .ruff_cache
+
+# Each stamp is written last, so a step that was interrupted is done again.
+$(VENV)/venv.stamp:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+	  echo "passboard needs Python 3.11 or newer. Name one: make PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+	@touch $@
+
+$(VENV)/core.stamp: $(VENV)/venv.stamp setup.cfg pyproject.toml requirements.lock
+	@echo "Installing passboard into $(VENV)"
+	@$(INSTALL) -e .
+	@touch $@
+
+$(VENV)/dev.stamp: $(VENV)/venv.stamp setup.cfg pyproject.toml requirements.lock
+	@echo "Installing passboard, its extras and the test tools into $(VENV)"
+	@$(INSTALL) -e '.[dev]'
+	@touch $@ $(VENV)/core.stamp

@@ -1,0 +1,56 @@
+"""`make run`: greedy, once, over the small programs of cBench, or of starter-v1 without it."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from leaderboard.cli.main import exit_status_of
+from leaderboard.cli.main import main as passboard
+from llvm_env import toolchain
+from llvm_env.datasets import DatasetUnavailable, select_programs
+from llvm_env.program import Program
+
+INSTRUCTION_LIMIT = 10_000
+# Not the default name, so that running this again never replaces a full run's results.
+RESULTS = "quickstart-results.csv"
+
+
+def available_programs() -> list[Program]:
+    try:
+        return select_programs("cbench-v1")
+    except DatasetUnavailable as error:
+        print(f"{error}\nRunning the bundled starter-v1 instead.\n", flush=True)
+        return select_programs("starter-v1")
+
+
+def disassemble(program: Program) -> bytes:
+    return subprocess.check_output([toolchain.llvm_tool("llvm-dis")], input=program.bitcode)
+
+
+def instruction_count(program: Program) -> int:
+    """From the module's text. An env would first run -Oz, which is slow on the large programs."""
+    return len(re.findall(rb"\n  [%a-z]", disassemble(program)))
+
+
+def main() -> int:
+    toolchain.require_supported_platform()
+    programs = available_programs()
+    names = [each.name for each in programs if instruction_count(each) < INSTRUCTION_LIMIT]
+    dataset = programs[0].dataset
+    command = ["run", "--policy=greedy", "--n=1", f"--test_dataset={dataset}"]
+    chosen = [f"--benchmarks={','.join(names)}", f"--leaderboard_results={RESULTS}", "--overwrite"]
+    if status := passboard([*command, *chosen]):
+        return status
+    executable = os.path.relpath(Path(sys.executable).with_name("passboard"))
+    print(
+        f"\nThose are the {len(names)} programs of {dataset} under {INSTRUCTION_LIMIT:,} "
+        f"instructions. For all {len(programs)}:\n  {shlex.join([executable, *command])}"
+    )
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status_of(main))
