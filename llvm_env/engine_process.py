@@ -26,7 +26,7 @@ class Op(enum.IntEnum):
     COUNT_AT_OZ = 1  # program -> count
     SET_BASE = 2  # snapshot -> nothing
     RESTORE = 3  # actions -> nothing; the slot then holds the base after these actions
-    STEP = 4  # one action -> key and count
+    STEP = 4  # one action -> key, count and microseconds in the pass
     SNAPSHOT = 5  # -> snapshot, which also becomes the base
     BITCODE = 6
     IR = 7

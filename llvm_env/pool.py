@@ -14,6 +14,7 @@ from llvm_env.program import Program
 from llvm_env.states import State, TransitionCache
 
 _KEY_AND_COUNT = struct.Struct("<QQ")
+_STEP_REPLY = struct.Struct("<QQQ")
 _ESTIMATE_REQUEST = struct.Struct("<dQ")
 _ESTIMATE_REPLY = struct.Struct("<qqq")
 
@@ -51,6 +52,8 @@ class EnginePool:
     ) -> None:
         self.nproc = nproc
         self.passes_run = 0
+        # CPU seconds inside the passes of `step`, without reloading, hashing or verifying.
+        self.pass_seconds = 0.0
         self.cache = TransitionCache(cache_bytes)
         self._pass_timeout = pass_timeout
         self._engines = [EngineProcess(memory_limit) for _ in range(nproc)]
@@ -125,12 +128,12 @@ class EnginePool:
             if len(state.recipe[1]) >= _MAX_RECIPE_LENGTH:
                 self._save(lease, state, slot)
             del lease.engine.modules[state.key]
-            self._count_passes(1)
             try:
                 reply = lease.ask(Op.STEP, slot, bytes([action]), self._pass_timeout)
             except EngineFault as fault:
                 raise EngineFault(f"{FLAGS[action]}: {fault}") from None
-            key, count = _KEY_AND_COUNT.unpack(reply)
+            key, count, microseconds = _STEP_REPLY.unpack(reply)
+            self._count_passes(1, microseconds / 1e6)
             lease.engine.modules[key] = slot
         snapshot, path = state.recipe
         changed = key != state.key
@@ -177,18 +180,22 @@ class EnginePool:
         self._count_passes(passes_run)
         return Estimate(count, reply[_ESTIMATE_REPLY.size :]) if count >= 0 else None
 
-    def _count_passes(self, passes: int) -> None:
+    def _count_passes(self, passes: int, seconds: float = 0.0) -> None:
         with self._engine_freed:
             self.passes_run += passes
+            self.pass_seconds += seconds
 
     def _revive(self, lease: "_Lease", state: State) -> int:
         """The slot in which the leased engine holds `state`."""
         modules = lease.engine.modules
         slot = modules.pop(state.key, None)
         if slot is None:
+            snapshot, path = state.recipe
+            if modules and not path and lease.engine.base is snapshot:
+                # Forks of one state are being tried in turn. The last one's memory is still warm.
+                modules.popitem()
             room = _MAX_LIVE_INSTRUCTIONS // max(state.count, 1)
             slot = _take_slot(modules, max(1, min(room, _MAX_LIVE_MODULES)))
-            snapshot, path = state.recipe
             lease.set_base(snapshot)
             self._count_passes(len(path))
             lease.ask(Op.RESTORE, slot, path)

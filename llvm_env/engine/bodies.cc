@@ -90,7 +90,7 @@ BodyStore::Id BodyStore::save(const Function& function) {
         for (const BasicBlock* incoming : phi->blocks()) body.code.push_back(positions[incoming]);
       }
     }
-    if (locals[i]->hasNUsesOrMore(2)) {
+    if (hasSeveralUses(*locals[i])) {
       std::vector<uint32_t>& order = body.useOrders;
       order.insert(order.end(), {i, locals[i]->getNumUses()});
       size_t first = order.size();

@@ -47,7 +47,8 @@ class Digester {
  private:
   // Globals and instructions are known by position. The high half says in which function.
   void numberValues() {
-    values_.reserve(module_.getInstructionCount() * 3 / 2);
+    static size_t lastSize = 0;  // Counting first would cost another walk.
+    values_.reserve(lastSize);
     uint64_t position = 0;
     for (GlobalValue& global : module_.global_values()) {
       values_[&global] = (Hash() << ++position << of(global.getType())).value;
@@ -61,6 +62,7 @@ class Digester {
         for (Instruction& instruction : block) values_[&instruction] = ++position;
       }
     }
+    lastSize = values_.size() * 9 / 8;
   }
 
   // Looks `key` up, or lets `describe` hash it. A cycle back to `key` sees its order of discovery.
@@ -182,7 +184,7 @@ class Digester {
   }
 
   void addUseOrder(Hash& hash, const Value& value) {
-    if (!value.hasNUsesOrMore(2)) return;
+    if (!hasSeveralUses(value)) return;
     for (const Use& use : value.uses()) {
       if (!isa<Instruction>(use.getUser())) continue;
       hash << values_.lookup(use.getUser()) << use.getOperandNo();

@@ -30,6 +30,10 @@ struct Digest {
 
 Digest digest(llvm::Module& module);
 
+inline bool hasSeveralUses(const llvm::Value& value) {
+  return !value.use_empty() && !value.hasOneUse();
+}
+
 // The plain numbers that tell instructions of one opcode apart: flags, alignment, predicate, ...
 uint64_t instructionSettings(const llvm::Instruction& instruction);
 

@@ -6,6 +6,7 @@
 
 #include <cstdio>
 #include <cstring>
+#include <ctime>
 #include <unordered_set>
 
 #include "digest.h"
@@ -69,8 +70,12 @@ class Engine {
         live = loadSnapshot(base_);
         for (uint8_t action : payload) runAction(action, *live->module);
         return {};
-      case Op::Step:
-        return describe(*live->module, runAction(uint8_t(payload[0]), *live->module));
+      case Op::Step: {
+        std::clock_t before = std::clock();
+        bool claimsChange = runAction(uint8_t(payload[0]), *live->module);
+        uint64_t microseconds = std::clock() - before;
+        return describe(*live->module, /*verify=*/claimsChange) + pack<uint64_t>({microseconds});
+      }
       case Op::Snapshot:
         base_ = saveSnapshot(*live->module);
         return base_;

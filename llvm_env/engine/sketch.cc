@@ -35,7 +35,6 @@ bool Sketch::run(uint8_t action, Function& function) {
     manager = functionManager(action, *owned_->module);
     manager->doInitialization();
   }
-  work_ += function.getInstructionCount();
   return manager->run(function);
 }
 
@@ -46,6 +45,7 @@ int64_t Sketch::sizeOfCopyAfter(Function& function, StringRef actions, std::stri
     if (run(actions[i], *copy) && changed) (*changed)[i] = 1;
   }
   int64_t size = copy->getInstructionCount();
+  work_ += size * actions.size();
   copy->eraseFromParent();
   managers_.clear();  // They cache analyses by function.
   return size;
@@ -62,6 +62,7 @@ int64_t Sketch::sizeAfter(const Entry& entry, StringRef actions, std::string* ch
     if (known == results_.end()) {
       if (inModule != body) store_.restore(body, function);
       run(actions[i], function);
+      work_ += store_.instructions(body);
       inModule = store_.save(function);
       known = results_.try_emplace(key, *inModule).first;
     }
