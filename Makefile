@@ -23,7 +23,7 @@ tables: $(VENV)/core.stamp
 	$(BIN)/python -m leaderboard.report.rebuild
 
 baselines: $(VENV)/dev.stamp
-	$(BIN)/python -m leaderboard regress --update results/baselines/ci
+	$(BIN)/python -m leaderboard regress --update
 
 # PyTorch pins its own CUDA libraries, and which build of it is installed is the user's choice.
 lock: $(VENV)/dev.stamp

@@ -63,6 +63,13 @@ def last_good_actions(env: Any) -> list[int]:
     return list(env.applied)
 
 
+def close_idle() -> None:
+    """End the services that are kept for a next job."""
+    with contextlib.suppress(queue.Empty):
+        while True:
+            gym_service.discard(_idle.get_nowait().env)
+
+
 def _take_idle(program: Program) -> _Kept | None:
     try:
         kept = _idle.get_nowait()

@@ -30,12 +30,12 @@ _COMPILE_FLAGS = ("-std=c++17", "-O2", "-fno-rtti", "-pthread")
 # The library path is relative to the engine, so that the cache folder can be moved.
 _LINK_FLAGS = (
     "-pthread",
-    "-Wl,--no-as-needed,--allow-shlib-undefined",
+    "-Wl,--gc-sections,--allow-shlib-undefined",
     f"-Wl,-rpath,$ORIGIN/../llvm-{LLVM_VERSION}/lib",
 )
-# The allocator comes first, so that its malloc is the one that LLVM finds.
-_LIBRARIES = ("libmimalloc.so", "libLLVM-10.so")
-BUILD_FLAGS = (_COMPILE_FLAGS, _LINK_FLAGS, _LIBRARIES)
+# Linked statically, because calls inside the shared libLLVM are slower.
+_COMPONENTS = ("target", "ipo", "coroutines", "objcarcopts", "vectorize", "instrumentation")
+BUILD_FLAGS = (_COMPILE_FLAGS, _LINK_FLAGS, _COMPONENTS)
 _COMPILER_HINT = "It needs a g++ that knows C++17; CXX names another compiler."
 
 
@@ -106,8 +106,10 @@ def compile_engine(folder: Path, sources: Path, llvm: Path) -> None:
 
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
             list(threads.map(compile_unit, units, objects))
-        libraries = [llvm / "lib" / library for library in _LIBRARIES]
-        output = ("-o", folder / ENGINE_NAME)
+        config = (llvm / "bin/llvm-config", "--link-static", "--libnames", *_COMPONENTS)
+        archives = _run(config, folder, f"Delete {llvm}, which is damaged.").split()
+        libraries = [llvm / "lib" / name for name in (*archives, "libmimalloc.so")]
+        output = ("-ldl", "-o", folder / ENGINE_NAME)
         _run([*compiler, *_LINK_FLAGS, *objects, *libraries, *output], folder, failure)
         advance()
     for path in objects:
@@ -169,7 +171,7 @@ def _unpack_wheel(wheel: Path, package: Path) -> None:
     )
 
 
-def _run(command: Sequence[str | Path], scratch: Path, failure: str) -> None:
+def _run(command: Sequence[str | Path], scratch: Path, failure: str) -> str:
     # With TMPDIR there, what a killed compiler or pip leaves goes with the unfinished folder.
     result = subprocess.run(
         command,
@@ -183,6 +185,7 @@ def _run(command: Sequence[str | Path], scratch: Path, failure: str) -> None:
     )
     if result.returncode:
         raise ToolchainError(f"{failure}\n{result.stdout[:4000].rstrip()}")
+    return result.stdout
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ import pytest
 from llvm_env import cache, gym_service, toolchain
 from llvm_env.actions import FLAGS, parse_flags
 from llvm_env.errors import InputError, PassboardError
-from llvm_env.gym_backend import last_good_actions, open_env
+from llvm_env.gym_backend import close_idle, last_good_actions, open_env
 from llvm_env.gym_compat import import_compiler_gym
 from llvm_env.job_context import Meter
 from llvm_env.program import Program
@@ -165,7 +165,10 @@ def test_the_service_is_kept_between_jobs_unless_it_is_stale_or_too_large(monkey
     assert count == 1
     assert first.poll() is not None
     monkeypatch.setattr(gym_service, "RESIDENT_LIMIT", 1)
-    assert job(edited)[1] is not second
+    third = job(edited)[1]
+    assert third is not second
+    close_idle()
+    assert third.poll() is not None
 
 
 def test_a_crash_leaves_the_last_good_state_and_the_next_job_runs(crc32):
