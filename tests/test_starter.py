@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 
 import llvm_env.datasets
+from llvm_env.actions import parse_commandline
 from llvm_env.behaviour import Checker
-from llvm_env.datasets import select_programs
+from llvm_env.datasets import open_dataset, select_programs
 from llvm_env.native import NativeEnv
 from llvm_env.toolchain import llvm_tool
 from llvm_env.verdict import Status, Verdict
@@ -30,7 +31,7 @@ UNOPTIMIZED_COUNTS = {
     "chess": 1882,
     "jsonfmt": 860,
     "pack": 639,
-    "polyfit": 715,
+    "polyfit": 703,
     "regex": 815,
     "routes": 731,
     "script": 11999,
@@ -163,3 +164,16 @@ def test_wordfreq_agrees_with_python(run):
     rows = [line.split() for line in run("wordfreq", "1000", stdin=text).splitlines()[1:]]
     expected = Counter(re.findall("[a-z]+", text.lower()))
     assert {word: int(count) for count, _, word in rows} == expected
+
+
+@pytest.mark.parametrize("folder", ["miscompiled", "miscompiled_by_greedy"])
+def test_the_last_pass_of_a_known_miscompilation_is_the_one_that_breaks(folder, referee):
+    path = Path(__file__).parent / "data" / folder
+    dataset = open_dataset(path)
+    (program,) = map(dataset.load, dataset.names())
+    actions = parse_commandline((path / "sequence.txt").read_text())
+    with Checker(program) as checker:
+        before = checker.check(referee.replay(program, actions[:-1]).bitcode)
+        after = checker.check(referee.replay(program, actions).bitcode)
+    assert before == Verdict(Status.PASSED)
+    assert after == Verdict(Status.BROKEN, "prints different output")

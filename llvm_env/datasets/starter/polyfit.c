@@ -56,12 +56,13 @@ static double evaluate(const double *coefficients, int terms, double x) {
 static void report_errors(const double *coefficients, int terms) {
     double mean = 0, total = 0, unexplained = 0, worst = 0;
     int worst_point = 0;
-    for (int i = 0; i < points; i++)
-        mean += ys[i] / points;
     for (int i = 0; i < points; i++) {
         double error = ys[i] - evaluate(coefficients, terms, xs[i]);
         unexplained += error * error;
-        total += (ys[i] - mean) * (ys[i] - mean);
+        /* Welford's running mean and sum of squares. */
+        double step = ys[i] - mean;
+        mean += step / (i + 1);
+        total += step * (ys[i] - mean);
         if (fabs(error) > fabs(worst)) {
             worst = error;
             worst_point = i;
