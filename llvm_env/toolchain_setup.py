@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -40,38 +40,35 @@ _COMPILER_HINT = "It needs a g++ that knows C++17; CXX names another compiler."
 
 
 def install_llvm(folder: Path) -> None:
-    import asyncio
-
     import rattler
 
     downloads = folder / "downloads"
 
-    async def solve_and_install(advance: Callable[[], None]) -> None:
-        records = await rattler.solve(
-            [CONDA_CHANNEL],
-            CONDA_PACKAGES,
-            gateway=rattler.Gateway(cache_dir=downloads / "index"),
-            virtual_packages=rattler.VirtualPackage.detect(),
-        )
-        advance()
+    async def solve_and_install() -> None:
+        with _progress(f"Fetching LLVM {LLVM_VERSION}", steps=1) as advance:
+            records = await rattler.solve(
+                [CONDA_CHANNEL],
+                CONDA_PACKAGES,
+                gateway=rattler.Gateway(cache_dir=downloads / "index"),
+                virtual_packages=rattler.VirtualPackage.detect(),
+            )
+            advance()
         await rattler.install(
             records,
             folder,
             cache_dir=downloads / "packages",
             execute_link_scripts=False,
-            show_progress=False,
+            show_progress=sys.stderr.isatty(),
         )
-        advance()
 
-    with _progress(f"Fetching LLVM {LLVM_VERSION}", steps=2) as advance:
-        try:
-            asyncio.run(solve_and_install(advance))
-        except Exception as error:  # rattler's exceptions have no base class of their own.
-            raise ToolchainError(
-                f"Cannot install LLVM {LLVM_VERSION} from {CONDA_CHANNEL}: {error}\n"
-                "The first run needs the network (HTTPS_PROXY and SSL_CERT_FILE are honoured) and "
-                "2 GB of free space. Run the command again once it has both."
-            ) from error
+    try:
+        _run_to_end(solve_and_install())
+    except Exception as error:  # rattler's exceptions have no base class of their own.
+        raise ToolchainError(
+            f"Cannot install LLVM {LLVM_VERSION} from {CONDA_CHANNEL}: {error}\n"
+            "The first run needs the network (HTTPS_PROXY and SSL_CERT_FILE are honoured) and "
+            "1 GB of free space. Run the command again once it has both."
+        ) from error
     shutil.rmtree(downloads)
 
 
@@ -129,6 +126,18 @@ def cxx_command() -> list[str]:
             "`dnf install gcc-c++`), or name another one in CXX."
         )
     return command
+
+
+def _run_to_end(task: Coroutine[None, None, None]) -> None:
+    import asyncio
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return asyncio.run(task)
+    # As in a notebook, whose own loop leaves no room for another on this thread.
+    with ThreadPoolExecutor(1) as other_thread:
+        return other_thread.submit(asyncio.run, task).result()
 
 
 def _installed_compiler_gym() -> Path | None:

@@ -1,3 +1,4 @@
+import asyncio
 import hashlib
 import os
 import platform
@@ -142,6 +143,12 @@ def test_an_unusable_channel_is_a_clear_error(empty_cache, monkeypatch, tmp_path
     with pytest.raises(ToolchainError, match="first run needs the network"):
         toolchain.llvm_dir()
     assert folders_in(empty_cache / "toolchain") == []
+
+    async def notebook_cell():
+        toolchain.llvm_dir()
+
+    with pytest.raises(ToolchainError, match="no-channel"):
+        asyncio.run(notebook_cell())
 
 
 @pytest.fixture
