@@ -47,7 +47,7 @@ class DeadlinePassed(Exception):
 
 
 class EngineProcess:
-    """Starts on first use, and again after a fault. One thread uses it at a time."""
+    """One thread uses it at a time. After a fault it must be started again."""
 
     def __init__(self, memory_limit: int) -> None:
         self._memory_limit = memory_limit
@@ -71,11 +71,10 @@ class EngineProcess:
                 running = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
         return self._cpu_seconds_of_ended + running
 
-    @property
-    def alive(self) -> bool:
-        return self._process is not None and self._process.poll() is None
-
-    def start(self) -> None:
+    def ensure_started(self) -> None:
+        """Also replaces a process that was killed while idle, which is no fault of a pass."""
+        if self._process is not None and self._process.poll() is None:
+            return
         self.stop()
         self._process = subprocess.Popen(
             [toolchain.engine_binary()],
@@ -110,8 +109,6 @@ class EngineProcess:
     def ask(
         self, op: Op, slot: int, payload: bytes, timeout: float, deadline: float | None = None
     ) -> bytes:
-        if self._process is None:
-            self.start()
         self._timeout, self._asked_at, self._deadline = timeout, time.monotonic(), deadline
         try:
             self._send(_REQUEST.pack(op, slot, len(payload)) + payload)

@@ -23,7 +23,7 @@ _MAX_RECIPE_LENGTH = 48
 # An engine keeps several modules live, so that envs that take turns need no reloading.
 _MAX_LIVE_MODULES = 8
 _MAX_LIVE_INSTRUCTIONS = 200_000
-_MAX_SKETCHES = 6
+_MAX_SKETCHES = 40
 # For loading and saving, which a short limit on passes must not cut off.
 _HOUSEKEEPING_TIMEOUT = 600.0
 
@@ -85,8 +85,7 @@ class EnginePool:
         self._starts.clear()
         with self._engine_freed:
             for engine in self._idle:
-                if not engine.alive:
-                    engine.start()
+                engine.ensure_started()
                 engine.ask(Op.FORGET, 0, b"", _HOUSEKEEPING_TIMEOUT)
                 engine.clear_records()
 
@@ -245,9 +244,11 @@ class _Lease:
         self.engine = pool._acquire(state, sketch)
 
     def __enter__(self) -> Self:
-        # An engine that was killed while idle is no fault of the next pass.
-        if not self.engine.alive:
-            self.engine.stop()
+        try:
+            self.engine.ensure_started()
+        except BaseException:
+            self.__exit__()
+            raise
         return self
 
     def __exit__(self, *exception: object) -> None:
