@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from llvm_env import score
 from llvm_env.verdict import Status, Verdict
 
-
 _NOT_CHECKED = Verdict(Status.NOT_CHECKED)
 
 

@@ -142,7 +142,7 @@ def _reader(kind: Any) -> _Reader:
 
 
 def _dataclass_reader(kind: Any) -> _Reader:
-    readers = {field.name: _reader(field.type) for field in dataclasses.fields(kind)}
+    readers = {name: _reader(hint) for name, hint in typing.get_type_hints(kind).items()}
     required = [
         field.name
         for field in dataclasses.fields(kind)

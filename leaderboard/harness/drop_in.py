@@ -15,7 +15,7 @@ class _Substitute(MetaPathFinder, Loader):
         self._name = name
         self._provide = provide
 
-    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:  # type: ignore[override]
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         return ModuleSpec(name, self) if name == self._name else None
 
     def exec_module(self, module: ModuleType) -> None:

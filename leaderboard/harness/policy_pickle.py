@@ -3,7 +3,7 @@
 import io
 import pickle
 import threading
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 from absl import flags
@@ -46,7 +46,6 @@ def pack(policy: Policy) -> bytes:
 
 
 def unpack(packed: bytes) -> Policy:
-    policy: Policy
     try:
         policy, values = pickle.loads(packed)
     except Exception as error:
@@ -58,4 +57,4 @@ def unpack(packed: bytes) -> Policy:
             flags.DEFINE_string(name, None, "Defined by the script.", allow_override=True)
         flags.FLAGS[name].value = value
     flags.FLAGS.mark_as_parsed()
-    return policy
+    return cast(Policy, policy)

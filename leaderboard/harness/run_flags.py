@@ -108,7 +108,7 @@ def run_from_flags(
     toolchain.require_supported_platform()
     from leaderboard.evaluation import evaluate
 
-    given = {
+    given: dict[str, Any] = {
         field.name: values[field.name].value for field in fields(Settings) if field.name in values
     }
     settings = replace(Settings(**given), script_flags=script_flags)

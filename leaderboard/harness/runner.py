@@ -58,6 +58,8 @@ class Runner:
             if settings.backend == "native":
                 toolchain.engine_binary()
                 self._pool = opened.enter_context(EnginePool(settings.nproc or 1))
+            else:
+                opened.callback(gym_backend.close_idle)
             self._opened = opened.pop_all()
 
     def __enter__(self) -> Self:

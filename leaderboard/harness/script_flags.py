@@ -34,7 +34,7 @@ def for_harness() -> flags.FlagValues:
     for name in _defaults:
         flag = FLAGS[name]
         kinds = (int,) if name == "seed" else (int, float)
-        shared = name in _SHARED_NUMBERS and type(flag.value) in kinds and flag.value > 0
+        shared = name in _SHARED_NUMBERS and type(flag.value) in kinds and bool(flag.value)
         seen[name] = flag if shared or name in _COMPILER_GYM_NAMES else _defaults[name]
     seen.mark_as_parsed()
     return seen

@@ -1,0 +1,93 @@
+"""Everything that a worker on another machine needs from this one, as bytes."""
+
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from leaderboard.harness.assignment import Assignment
+from leaderboard.harness.policies import BUILT_INS, policy_file
+from llvm_env.errors import InputError
+from llvm_env.program import Program
+
+MAX_CODE_BYTES = 64 << 20
+_CHECKPOINT_FOLDER = ".checkpoint"
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """An assignment whose paths are relative to the folder that its files are unpacked in."""
+
+    assignment: Assignment
+    files: dict[str, bytes]
+
+    def unpack(self, folder: Path) -> None:
+        for name, content in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+
+
+def pack_assignment(assignment: Assignment) -> Parcel:
+    """With the checkpoint, and the Python files in and below the policy's folder."""
+    settings = assignment.settings
+    files: dict[str, bytes] = {}
+    try:
+        if settings.policy not in BUILT_INS:
+            file = policy_file(settings.policy)
+            is_file = file is not None and file.is_file()
+            files = _python_files(file.absolute().parent if file and is_file else Path.cwd())
+            if file and is_file:
+                files[file.name] = file.read_bytes()
+                function = settings.policy.rpartition(":")[2]
+                settings = replace(settings, policy=f"./{file.name}:{function}")
+        if settings.checkpoint:
+            name = f"{_CHECKPOINT_FOLDER}/{Path(settings.checkpoint).name}"
+            files[name] = Path(settings.checkpoint).read_bytes()
+            settings = replace(settings, checkpoint=name)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    return Parcel(replace(assignment, settings=settings, logfile=None), files)
+
+
+def with_inputs_inside(program: Program) -> Program:
+    """The program with the content of its default input's files, and not their paths."""
+    invocations = tuple(
+        replace(run, files=tuple(item for file in run.files for item in _contents(*file)))
+        for run in program.run.invocations[:1]
+    )
+    return replace(program, run=replace(program.run, invocations=invocations))
+
+
+def _contents(name: str, source: Path | bytes) -> Iterator[tuple[str, Path | bytes]]:
+    if isinstance(source, Path) and source.is_dir():
+        for child in sorted(source.iterdir()):
+            yield from _contents(f"{name}/{child.name}", child)
+    elif isinstance(source, Path) and os.access(source, os.R_OK):
+        yield name, source.read_bytes()
+    else:
+        yield name, source  # If it is a missing file, the check says so in the row.
+
+
+def _python_files(root: Path) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    size = 0
+    for top, folders, names in os.walk(root):
+        folders[:] = [name for name in folders if _may_hold_own_code(Path(top, name))]
+        for path in (Path(top, name) for name in names if name.endswith(".py")):
+            if path.is_file():
+                files[str(path.relative_to(root))] = content = path.read_bytes()
+                size += len(content)
+        if size > MAX_CODE_BYTES:
+            raise InputError(
+                f"The Python files under {root} go to the workers, and they pass the limit of "
+                f"{MAX_CODE_BYTES >> 20} MiB. Put the policy in a folder of its own."
+            )
+    return files
+
+
+def _may_hold_own_code(folder: Path) -> bool:
+    is_environment = str(folder) == sys.prefix or any(
+        os.path.exists(folder / marker) for marker in ("pyvenv.cfg", "conda-meta")
+    )
+    return folder.name.isidentifier() and not is_environment

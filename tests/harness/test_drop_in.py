@@ -1,0 +1,137 @@
+"""Code written for CompilerGym, and code that has modules named like ours."""
+
+import json
+
+from leaderboard import read_record
+
+SCRIPT = """
+    from concurrent.futures import ThreadPoolExecutor
+
+    import gym
+    from absl import flags
+
+    import compiler_gym.util.flags.nproc
+    from agents.choice import PASSES
+    from compiler_gym.envs import LlvmEnv
+    from compiler_gym.leaderboard.llvm_instcount import eval_llvm_instcount_policy
+    from search import best_of
+
+    flags.DEFINE_float("epsilon", 0, "Its own.")
+    flags.DEFINE_integer("search_time", 60, "Its own, and a name of ours.")
+    flags.DEFINE_string("jobs", "anything", "A name of ours, with another meaning.")
+    FLAGS = flags.FLAGS
+
+
+    def policy(env: LlvmEnv) -> None:
+        assert isinstance(env, LlvmEnv)
+        print("flags:", FLAGS.epsilon, repr(FLAGS.search_time), FLAGS.jobs, FLAGS.nproc, FLAGS.n)
+
+        def gain(flag):
+            with gym.make("llvm-ic-v0", benchmark=env.benchmark) as own:
+                own.reset()
+                return own.step(own.action_space.flags.index(flag))[1]
+
+        with ThreadPoolExecutor(FLAGS.nproc) as threads:
+            chosen = best_of(PASSES, list(threads.map(gain, PASSES)))
+        env.step(env.action_space.flags.index(chosen))
+
+
+    if __name__ == "__main__":
+        eval_llvm_instcount_policy(policy)
+    """
+FLAGS = ("--n=1", "--max_benchmarks=1", "--nproc=2", "--epsilon=0.5", "--search_time=70")
+SEEN = "flags: 0.5 70 anything 2 1"
+
+
+def write_project(shell, folder):
+    shell.write(f"{folder}/entry.py", SCRIPT)
+    # It has no __init__.py, which would normally lose to an installed package of that name.
+    shell.write(f"{folder}/agents/choice.py", "PASSES = ['-dce', '-mem2reg']")
+    shell.write(f"{folder}/search.py", "best_of = lambda xs, ys: max(zip(ys, xs))[1]")
+
+
+def only_row(shell):
+    (row,) = read_record(shell.folder / "llvm_instcount-results.csv").rows
+    return row.commandline, row.error
+
+
+def test_exec_runs_a_compiler_gym_script_unchanged(shell, tiny):
+    write_project(shell, "entry")
+    command = ("exec", "entry/entry.py", f"--test_dataset={tiny}", *FLAGS)
+    status, output = shell.run(*command, "--inorder", "--reward_aggregation=mean")
+
+    assert status == 0, output
+    assert only_row(shell) == ("opt -mem2reg input.bc -o output.bc", "")
+    assert SEEN in output and "Arithmetic mean reward: 0.7500" in output
+    settings = read_record(shell.folder / "llvm_instcount-results.csv").header.settings
+    assert (settings.policy, settings.search_time) == ("entry/entry.py:policy", 70)
+    assert settings.script_flags == ("--epsilon=0.5", "--jobs=anything", "--search_time=70")
+    assert "compiler_gym" in (shell.folder / "llvm_instcount-results.log").read_text()
+    assert (
+        json.loads((shell.folder / "validation.log.json").read_text())["rows"][0]["reward"] == 0.75
+    )
+    shell.assert_nothing_is_left()
+
+    status, output = shell.run(*command, "--resume", "--epsilon=0.25")
+    assert status == 2 and "were --epsilon=0.5 and are now --epsilon=0.25" in output
+
+
+def test_a_scripts_policy_keeps_its_flags_and_modules_in_a_worker(shell, tiny):
+    write_project(shell, "entry")
+    command = ("exec", "entry/entry.py", f"--test_dataset={tiny}", "--timeout=500", *FLAGS)
+    status, output = shell.run(*command)
+    assert status == 0 and SEEN in output, output
+    assert only_row(shell) == ("opt -mem2reg input.bc -o output.bc", "")
+
+
+def test_a_policy_file_may_import_compiler_gym_and_its_own_agents_and_search(shell, tiny):
+    write_project(shell, "entry")
+    status, output = shell.run(
+        "run", "--policy=entry/entry.py:policy", f"--test_dataset={tiny}", *FLAGS
+    )
+    assert status == 0 and SEEN in output, output
+    assert only_row(shell) == ("opt -mem2reg input.bc -o output.bc", "")
+
+
+def test_compiler_gym_imports_on_the_native_back_end_too(shell, tiny):
+    shell.write(
+        "sub/my-policy.py",
+        """
+        from compiler_gym.envs import LlvmEnv
+
+        def policy(env: LlvmEnv):
+            env.step(env.action_space["-sroa"])
+        """,
+    )
+    words = ("--policy=sub/my-policy.py:policy", "--backend=native", f"--test_dataset={tiny}")
+    status, output = shell.run("run", *words, "--n=1", "--max_benchmarks=1")
+    assert status == 0, output
+    assert only_row(shell) == ("opt -sroa input.bc -o output.bc", "")
+
+
+def test_built_ins_work_in_a_folder_that_has_its_own_agents_and_search(shell, tiny, monkeypatch):
+    shell.write("search.py", "raise RuntimeError('the wrong search')")
+    shell.write("agents/__init__.py", "raise RuntimeError('the wrong agents')")
+    monkeypatch.setenv("PYTHONPATH", str(shell.folder), prepend=":")
+    status, output = shell.run("run", "--policy=greedy", f"--test_dataset={tiny}", "--n=1")
+    assert status == 0 and "Geomean reward: 1.0000 over 3 programs" in output, output
+    assert "[1/3] a" in output and " left" in output
+
+
+def test_a_script_gets_help_and_status_2_for_an_unknown_flag(shell):
+    shell.write(
+        "mine.py",
+        """
+        from absl import flags
+        from leaderboard import eval_llvm_instcount_policy
+
+        flags.DEFINE_integer("depth", 3, "How deep to look.")
+        eval_llvm_instcount_policy(print)
+        """,
+    )
+    status, output = shell.run("--help", program=["mine.py"])
+    assert status == 0 and "--depth=3" in output and "--leaderboard_results" in output
+    assert shell.run("--dept=2", program=["mine.py"]) == (
+        2,
+        "passboard: Unknown flag --dept. Did you mean --depth? See --help.\n",
+    )
