@@ -6,12 +6,10 @@ from collections.abc import Callable, Collection, Iterable
 from leaderboard.arithmetic import geomean
 from leaderboard.entry import Entry, Outcome, program_name
 from leaderboard.published import CBENCH_PROGRAMS
-from leaderboard.record import Row
+from leaderboard.record import Row, overran
 from llvm_env.verdict import Status
 
 _MOST_NAMES = 25
-# A search looks at the clock between passes, so it always ends a little late.
-_OVERRUN_SHARE, _OVERRUN_SECONDS = 0.05, 0.25
 
 
 def names(uris: Iterable[str], most: int = _MOST_NAMES) -> str:
@@ -115,11 +113,10 @@ def run_caveats(entry: Entry) -> list[str]:
         found.append(
             f"The env's count is not the referee's on {names(differ)}, whose count stands."
         )
-    if entry.header and (limit := entry.header.settings.search_time):
-        allowed = limit * (1 + _OVERRUN_SHARE) + _OVERRUN_SECONDS
-        if late := _programs_with_row(entry, lambda row: row.walltime > allowed):
-            longest = max(row.walltime for row in entry.rows)
-            found.append(f"Overran {limit:g} s on {names(late)}: up to {longest:.1f} s.")
+    limit = entry.header.settings.search_time if entry.header else None
+    if late := _programs_with_row(entry, lambda row: overran(row.walltime, limit)):
+        longest = max(row.walltime for row in entry.rows)
+        found.append(f"Overran {limit:g} s on {names(late)}: up to {longest:.1f} s.")
     if untimed := _programs_where(entry, lambda outcome: outcome.walltime is None):
         found.append(f"Has no walltime for {names(untimed)}, so there is no mean time.")
     return found

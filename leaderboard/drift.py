@@ -32,10 +32,7 @@ class Finding(NamedTuple):
 
 def is_timed(header: Header) -> bool:
     """Whether the policy races the clock, so that its counts cannot repeat exactly."""
-    settings = header.settings
-    return settings.search_time is not None or any(
-        flag.startswith("--search_time=") for flag in settings.script_flags
-    )
+    return header.settings.search_time is not None
 
 
 def find_drift(old: Entry, new: Entry, tolerance: float) -> list[Finding]:
@@ -64,9 +61,14 @@ def remarks(old: Entry, new: Entry) -> list[str]:
         for name, digest in new.header.digests.items()
         if old.header.digests.get(name, digest) != digest
     ]
+    if old.rows and new.rows and old.local_copy != new.local_copy:
+        which = "baseline" if old.local_copy else "rerun"
+        notes.append(f"Only the {which} ran on a local copy of the dataset.")
     was_broken, is_broken = (set(entry.programs_with(Status.BROKEN)) for entry in (old, new))
     was_unchecked, is_unchecked = (set(e.programs_with(Status.NOT_CHECKED)) for e in (old, new))
+    was_stopped, is_stopped = ({row.benchmark for row in e.rows if row.error} for e in (old, new))
     changes = {
+        "The policy did not return, as in the baseline": was_stopped & is_stopped,
         "Broken, as in the baseline": was_broken & is_broken,
         "No longer broken": (was_broken - is_broken - is_unchecked) & set(new.by_program),
         "Behaviour checked in the baseline, but not now": is_unchecked - was_unchecked,
@@ -97,16 +99,19 @@ def _changes(old: Entry, new: Entry, uri: str, tolerance: float | None) -> list[
         for name, field in (("O0", "o0"), ("Oz", "oz"), ("final", "final"))
     )
     pairs = list(zip(before, after, strict=True))
-    if any(was.fingerprint != now.fingerprint for was, now in pairs):
-        changes = [(Drift.PROGRAM, f"the module is not the baseline's; {counts}")]
-    elif moved := [(a, b) for a, b in pairs if (a.o0, a.oz) != (b.o0, b.oz)]:
-        was, now = moved[0]
-        detail = f"O0 and Oz of the same module were {was.o0} and {was.oz}, and are"
-        changes = [(Drift.TOOLCHAIN, f"{detail} {now.o0} and {now.oz}")]
-    elif tolerance is None:
+    other_module = any(was.fingerprint != now.fingerprint for was, now in pairs)
+    moved = [(was, now) for was, now in pairs if (was.o0, was.oz) != (now.o0, now.oz)]
+    if tolerance is None:
         changes = _exact_changes(pairs)
     else:
         changes = _timed_changes(old.program_reward(uri), new.program_reward(uri), tolerance)
+    # The official dataset never has a local copy's bytes, so between those only counts tell.
+    if other_module and (moved or changes or old.local_copy == new.local_copy):
+        changes = [(Drift.PROGRAM, f"the module is not the baseline's; {counts}")]
+    elif moved:
+        was, now = moved[0]
+        detail = f"O0 and Oz of the same module were {was.o0} and {was.oz}, and are"
+        changes = [(Drift.TOOLCHAIN, f"{detail} {now.o0} and {now.oz}")]
     return changes + _behaviour_changes(old, new, uri)
 
 

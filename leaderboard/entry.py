@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from leaderboard.arithmetic import geomean, geomean_of_programs
+from leaderboard.harness.policies import BUILT_INS
 from leaderboard.record import Header, Results, Row
 from llvm_env.verdict import Status, Verdict
 
@@ -106,6 +107,14 @@ class Entry:
     @property
     def local_copy(self) -> bool | None:
         return any(row.local_copy for row in self.rows) if self.rows else None
+
+    @property
+    def trained_on_test_set(self) -> bool | None:
+        if self.header is None:
+            return None
+        policy = self.header.settings.policy
+        learns_nothing = policy in BUILT_INS and policy != "agent"
+        return False if learns_nothing else self.header.trained_on_test_set
 
     def programs_with(self, status: Status) -> list[str]:
         return [

@@ -79,7 +79,8 @@ def _rerun(name: str, header: Header) -> tuple[Entry, str]:
         words = [
             *run_command(header),
             f"--leaderboard_results={results}",
-            f"--leaderboard_logfile={folder / 'rerun.log'}",
+            "--leaderboard_logfile=",
+            "--validation_logfile=",
         ]
         with log_file.open("wb") as output:
             status = subprocess.call(

@@ -107,7 +107,7 @@ def test_student_quantile_matches_the_printed_tables(freedom, tabled):
     assert intervals.student_quantile(freedom) == pytest.approx(tabled, rel=2e-3)
 
 
-def coverage(interval_of_a_sample, truth, trials=500):
+def coverage(interval_of_a_sample, truth, trials=1000):
     random = np.random.RandomState(1)
     found = (interval_of_a_sample(random) for _ in range(trials))
     share = sum(low <= truth <= high for low, high in found) / trials
@@ -132,7 +132,7 @@ def test_the_interval_over_runs_covers_the_true_geomean(repetitions):
         noise = random.lognormal(0, spreads[:, None], (23, repetitions))
         return intervals.over_runs((means[:, None] * noise).tolist())
 
-    assert 0.92 <= coverage(interval, geomean(means), trials=300) <= 0.98
+    assert 0.92 <= coverage(interval, geomean(means), trials=500) <= 0.98
 
 
 def test_the_paired_interval_covers_the_true_difference():
@@ -142,6 +142,14 @@ def test_the_paired_interval_covers_the_true_difference():
         return intervals.over_programs(a, minus=b)
 
     assert 0.92 <= coverage(interval, 0.01) <= 0.98
+
+
+def test_the_interval_over_programs_covers_less_with_a_rare_outlier():
+    def interval(random):
+        means = np.where(random.rand(23) < 1 / 23, 1.5, 1.05)
+        return intervals.over_programs(list(means * random.lognormal(0, 0.05, 23)))
+
+    assert 0.85 <= coverage(interval, 1.05 ** (22 / 23) * 1.5 ** (1 / 23)) <= 0.95
 
 
 def test_a_large_sample_gets_the_interval_of_its_normal_limit():

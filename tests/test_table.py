@@ -52,7 +52,7 @@ def breaking_lame(rows):
 def test_entries_are_ranked_with_their_facts(tmp_path, lines):
     runs = cbench_rows(900, local_copy=True)
     runs += [replace(row, repetition=1, final=880, walltime=4.0) for row in runs]
-    write_run(tmp_path / "mine/results.csv", runs, trained=True)
+    write_run(tmp_path / "mine/results.csv", runs, policy="agent", trained=True)
     write_run(tmp_path / "once.csv", cbench_rows(950))
     write_plain(tmp_path / "plain.csv", [(name, 1.05) for name in CBENCH], "cBench-v1")
     write_plain(tmp_path / "oz.csv", [(name, 1) for name in CBENCH])
@@ -68,6 +68,7 @@ def test_entries_are_ranked_with_their_facts(tmp_path, lines):
     assert [mine[fact] for fact in facts] == [3.0, 4, 2, "passed", True]
     assert [found["plain"][fact] for fact in facts] == [3.0, None, 1, "not checked", None]
     assert mine["trained_on_test_set"] is True
+    assert found["once"]["trained_on_test_set"] is False
     assert found["once"]["ci95_over_runs_low"] is None
     assert found["oz"]["oz_over_final"] == pytest.approx(1)
     assert found["oz"]["oz_over_final_estimated"]

@@ -192,7 +192,9 @@ def _heat_map(entries: dict[str, Entry]) -> Figure | None:
             for uri in uris
         ]
     )
-    behind = np.nanmax(rewards, axis=1, keepdims=True) - rewards
+    # An entry that stands alone has only -Oz to be measured against.
+    alone = len(entries) == 1
+    behind = (1.0 if alone else np.nanmax(rewards, axis=1, keepdims=True)) - rewards
     shown = np.sort(np.argsort(-np.nanmax(behind, axis=1), kind="stable")[:_MOST_PROGRAMS])
     # One far-off cell would otherwise leave all the others white.
     deepest = max(float(np.nanquantile(behind[shown], 0.95)), 0.01)
@@ -220,14 +222,15 @@ def _heat_map(entries: dict[str, Entry]) -> Figure | None:
     axes.set_xticks(range(len(entries)), entries, rotation=35, ha="left", rotation_mode="anchor")
     axes.set_yticks(range(len(shown)), [printable(program_name(uris[at])) for at in shown])
     axes.tick_params(length=0)
-    caption = "Bold: the program's best. Red frame: broken, or does not replay."
+    rival = "-Oz" if alone else "the program's best"
+    caption = f"Reward behind {rival}\nBold: not behind. Red frame: broken, or does not replay."
     if len(shown) < len(uris):
-        caption += f"\nThe {len(shown)} of {len(uris)} programs on which entries differ most."
+        caption += f"\nThe {len(shown)} of {len(uris)} programs with the widest gaps."
     height = figure.get_figheight()
     bar = figure.add_axes((0, -0.25 / height, 1, 0.12 / height))
     figure.colorbar(image, bar, orientation="horizontal", extend="max")
     bar.locator_params(nbins=max(2, len(entries)))
-    bar.set_xlabel(f"Reward behind the program's best\n{caption}")
+    bar.set_xlabel(caption)
     return figure
 
 

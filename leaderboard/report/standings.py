@@ -104,7 +104,7 @@ def _standing(entry: Entry, dataset: str, expected: set[str]) -> Standing:
         behaviour=caveats.behaviour_status(entry),
         mark=caveats.breaks_mark(entry),
         local_copy=entry.local_copy,
-        trained_on_test_set=entry.header.trained_on_test_set if entry.header else None,
+        trained_on_test_set=entry.trained_on_test_set,
         notes=tuple(notes),
         entry=entry,
     )

@@ -1,0 +1,63 @@
+"""Runs the manual's examples: each fenced block that follows a line `<!-- tested -->`.
+
+A page's examples run in order, in one empty folder. Each has a process of its own.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
+MARK = re.compile(r"^ *<!-- tested -->$", re.MULTILINE)
+EXAMPLE = re.compile(r"^<!-- tested -->\n+```(python|bash)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+LINK = re.compile(r"\]\((?![a-z]+:|#)([^)#\s]+)")
+
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+def run_examples(text, folder):
+    examples = EXAMPLE.findall(text)
+    assert len(examples) == len(MARK.findall(text)), "a mark has no python or bash block after it"
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for number, (language, code) in enumerate(examples, start=1):
+        command = ["bash", "-e", "-o", "pipefail", "-c", code]
+        if language == "python":
+            script = folder / f"example_{number}.py"
+            script.write_text(code, encoding="utf-8")
+            command = [sys.executable, script.name]
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            env={**os.environ, "PATH": path},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        assert done.returncode == 0, f"example {number} failed:\n{code}\n{done.stdout}"
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if MARK.search(text_of(page))], ids=lambda page: page.name
+)
+def test_the_examples_run(page, tmp_path):
+    run_examples(text_of(page), tmp_path)
+
+
+def test_an_example_that_fails_midway_is_caught(tmp_path):
+    with pytest.raises(AssertionError, match="example 1 failed"):
+        run_examples("<!-- tested -->\n```bash\npassboard tabel | cat\ntrue\n```\n", tmp_path)
+
+
+def test_links_lead_to_files():
+    prose = {page: re.sub(r"```.*?```", "", text_of(page), flags=re.DOTALL) for page in PAGES}
+    links = [(page, link) for page, text in prose.items() for link in LINK.findall(text)]
+    assert links
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
