@@ -1,17 +1,22 @@
 """The user's cache folder, and folders in it that are either whole or absent."""
 
+import contextlib
 import glob
 import os
 import shutil
 import sys
+import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import filelock
 import platformdirs
 
 from llvm_env.errors import ToolchainError
+
+# So that a thread does not report waiting for another run when it waits for its own.
+_thread_locks: dict[Path, threading.Lock] = {}
 
 
 def cache_dir() -> Path:
@@ -37,17 +42,9 @@ def ensure_folder(relative_name: str, build: Callable[[Path], None]) -> Path:
         return folder
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(folder.with_name(f".{folder.name}.lock"))
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            print(f"Waiting for another run to finish setting up {folder}", file=sys.stderr)
-            lock.acquire()
-        try:
+        with _locked(folder):
             if not folder.is_dir():
                 _build_and_rename(folder, build)
-        finally:
-            lock.release()
     except OSError as error:
         if error.errno is None:  # Not from the file system: `build` knows better what it means.
             raise
@@ -56,6 +53,19 @@ def ensure_folder(relative_name: str, build: Callable[[Path], None]) -> Path:
             "space; set PASSBOARD_CACHE to move it."
         ) from error
     return folder
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    with _thread_locks.setdefault(folder, threading.Lock()):
+        lock = filelock.FileLock(folder.with_name(f".{folder.name}.lock"))
+        try:
+            held = lock.acquire(blocking=False)
+        except filelock.Timeout:
+            print(f"Waiting for another run to finish setting up {folder}", file=sys.stderr)
+            held = lock.acquire()
+        with held:
+            yield
 
 
 def _build_and_rename(folder: Path, build: Callable[[Path], None]) -> None:
