@@ -179,7 +179,8 @@ def options_for(agent: str, given: Mapping[str, Any]) -> Options:
     kind = OPTIONS[agent]
     if foreign := sorted(set(given) - {field.name for field in fields(kind)}):
         raise InputError(f"--{foreign[0]} is not an option of {agent}.")
-    options = kind(**{k: tuple(v) if isinstance(v, list) else v for k, v in given.items()})
+    values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in given.items()}
+    options = kind(**values)
     if unused := sorted(set(given) - set(options.in_use())):
         modes = " or ".join(kind.modes_of[unused[0]])
         raise InputError(f"--{unused[0]} does not fit {options.title}. It needs --mode={modes}.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from agents.batch import Batch, collate
@@ -57,14 +58,22 @@ def play(
     stop: Callable[[], bool] = lambda: False,
 ) -> Trajectory:
     """Samples choices until the episode ends or `stop()`. Without `rng`, takes the likeliest."""
+    # Until told the process's setting, a new thread spins up helper threads for each tiny product.
+    torch.init_num_threads()
     device, with_past = agent.device, getattr(agent.network, "reads_past", False)
-    # A greedy agent that sees the state would repeat an idle pass for ever, as nothing changes.
-    masked = agent.options.masked or (rng is None and episode.task.observation != "history")
+    # A greedy agent that sees the state would repeat an idle pass, or two that undo each other,
+    # for ever. So it may try each pass once at each size of the module.
+    once_each = rng is None and episode.task.observation != "history"
+    untried: dict[int, NDArray[np.bool_]] = {}
     observations: list[Observation] = []
     with torch.inference_mode():
         while not episode.done and not stop():
             observation = episode.observe()
-            if masked and not observation.mask.any():
+            allowed = observation.mask if agent.options.masked else None
+            if once_each:
+                size = int(episode.env.observation["IrInstructionCount"])
+                allowed = untried.setdefault(size, np.ones_like(observation.mask))
+            if allowed is not None and not allowed.any():
                 break
             observations.append(observation)
             batch = collate([observations], device, with_past=with_past, latest_only=True)
@@ -74,9 +83,12 @@ def play(
                     scores = np.zeros_like(scores)
                 # With Gumbel noise, the highest score is a sample from the softmax.
                 scores = scores + rng.gumbel(size=len(scores))
-            if masked:
-                scores = np.where(observation.mask, scores, -np.inf)
-            episode.step(int(scores.argmax()))
+            if allowed is not None:
+                scores = np.where(allowed, scores, -np.inf)
+            choice = int(scores.argmax())
+            if once_each:
+                untried[size][choice] = False
+            episode.step(choice)
     return Trajectory(observations, episode.choices, episode.rewards)
 
 

@@ -108,20 +108,19 @@ def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
         raise InputError(f"train takes only flags, not {args[0]!r}. See --help.")
     if not flags.agent and not (flags.checkpoint and (flags.resume or flags.init)):
         raise InputError(f"--agent is missing. It is one of {', '.join(OPTIONS)}.")
-    given = {name: flags[name].value for name in _OPTION_HELP if flags[name].present}
+    given: dict[str, Any] = {n: flags[n].value for n in _OPTION_HELP if flags[n].present}
+    values: dict[str, Any] = {f.name: flags[f.name].value for f in dataclasses.fields(Plan)}
     if "flags" in given:
-        given["flags"] = tuple(f"-{word.lstrip('-')}" for word in _words(given["flags"]))
+        words = given["flags"].replace(",", " ").split()
+        given["flags"] = tuple(f"-{word.lstrip('-')}" for word in words)
     if flags.smoke:
         if flags.episodes is not None or flags.train_time is not None:
-            raise InputError(
-                "--smoke is a budget of its own. Leave out --episodes and --train_time."
-            )
-        flags.episodes, flags.eval_trials = _SMOKE_EPISODES, 0
+            raise InputError("--smoke is a budget of its own: drop --episodes and --train_time.")
+        values.update(episodes=_SMOKE_EPISODES, eval_trials=0)
         if flags.agent == "reinforce" and not flags.resume:
             given.setdefault("seeds", _SMOKE_SEEDS)
     if not (flags.resume or flags.init):
         options_for(flags.agent, given)  # A mistake need not wait for PyTorch to load.
-    values = {field.name: flags[field.name].value for field in dataclasses.fields(Plan)}
     values["checkpoint"] = Path(flags.checkpoint or f"{flags.agent}.safetensors").expanduser()
     values["init"] = Path(flags.init).expanduser() if flags.init else None
     values["benchmarks"] = tuple(filter(None, map(str.strip, (flags.benchmarks or "").split(","))))
@@ -133,10 +132,6 @@ def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
 
     train(flags.agent, given, plan)
     return 0
-
-
-def _words(text: str) -> list[str]:
-    return text.replace(",", " ").split()
 
 
 def _shown(default: object) -> str:

@@ -1,0 +1,61 @@
+"""How near does actor-critic come to the best of its whole space? On crc32, with its defaults.
+
+python benchmarks/actor_critic_exhaustive.py [SEEDS]
+"""
+
+import contextlib
+import io
+import sys
+import tempfile
+from pathlib import Path
+
+from agents import checkpoint
+from agents.options import ActorCriticOptions
+from agents.plan import Plan
+from agents.rollouts import play
+from agents.training import train
+from llvm_env.actions import parse_flags
+from llvm_env.datasets import wheel_crc32
+from llvm_env.episode import Episode, Task
+from llvm_env.native import NativeEnv
+from llvm_env.pool import EnginePool
+
+LEAST_SHARE = 0.98
+
+
+def exhaustive(start: NativeEnv, task: Task) -> NativeEnv:
+    """The best end of any episode. Sequences that reach the same module go on as one."""
+    frontier = [start]
+    for _ in range(task.episode_len):
+        reached: dict[int, NativeEnv] = {}
+        for env in frontier:
+            for action in parse_flags(task.flags):
+                fork = env.fork()
+                _, _, failed, _ = fork.step(action)
+                if not failed:
+                    reached.setdefault(fork.state_key, fork)
+        frontier = list(reached.values())
+    print(f"{len(task.flags) ** task.episode_len:,} sequences end in {len(frontier):,} modules.")
+    return max(frontier, key=lambda env: env.episode_reward)
+
+
+def main() -> int:
+    task, shares = ActorCriticOptions().task, []
+    with EnginePool(1) as pool, tempfile.TemporaryDirectory() as folder:
+        best = exhaustive(NativeEnv(wheel_crc32(), pool), task)
+        print(f"Exhaustive search: {best.episode_reward:.4f}  {best.commandline()}", flush=True)
+        for seed in range(int(sys.argv[1]) if sys.argv[1:] else 3):
+            path = Path(folder, f"{seed}.safetensors")
+            plan = Plan(checkpoint=path, train_dataset="crc32-v1", eval_trials=0, device="cpu")
+            with contextlib.redirect_stdout(io.StringIO()):
+                train("actor_critic", {"seed": seed}, plan)
+            env = NativeEnv(wheel_crc32(), pool)
+            play(checkpoint.load(path).agent(), Episode(env, task), None)
+            shares.append(env.episode_reward / best.episode_reward)
+            figures = f"{env.episode_reward:.4f} ({shares[-1]:.1%})"
+            print(f"Seed {seed}, greedy rollout: {figures}  {env.commandline()}", flush=True)
+    return int(min(shares) < LEAST_SHARE)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
