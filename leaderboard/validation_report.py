@@ -31,7 +31,10 @@ def format_row(result: Validated, name_width: int) -> str:
 def format_summary(name: str, results: Sequence[Validated], aggregation: str) -> str:
     """Every row counts in the means, whatever its verdict."""
     results = sorted(results, key=lambda result: result.index)
-    entry = _entry(name, results, [result.row.reward for result in results])
+    written = [result.row.reward for result in results]
+    replayed = _entry(name, results, [result.replayed_reward for result in results])
+    # A file of sequences alone claims no score.
+    entry = replayed if set(written) == {None} else _entry(name, results, written)
     counts = Counter(result.verdict.status for result in results)
     tally = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
     rows = "1 row" if len(results) == 1 else f"{len(results)} rows"
@@ -40,8 +43,9 @@ def format_summary(name: str, results: Sequence[Validated], aggregation: str) ->
         f"{caveats.marked_name(entry)}: {rows}: {tally}",
         f"{label}: {_aggregate(entry, aggregation):.4f}",
     ]
-    if counts[Status.DOES_NOT_REPLAY] or any(result.row.reward is None for result in results):
-        replayed = _entry(name, results, [result.replayed_reward for result in results])
+    if entry is replayed:
+        lines[-1] += " as replayed"
+    elif counts[Status.DOES_NOT_REPLAY] or None in written:
         lines[-1] += f" as written, {_aggregate(replayed, aggregation):.4f} as replayed"
     if entry.mean_seconds is not None:
         lines.append(f"Mean walltime: {entry.mean_seconds:.3f} s")

@@ -96,12 +96,13 @@ def test_tables_find_the_verdicts(mixed):
     assert entry.programs_with(Status.DOES_NOT_REPLAY) == [CHECKSUM]
 
 
-def test_a_broken_row_alone_gives_status_1(tmp_path, capsys):
+def test_a_broken_row_alone_gives_status_1(tmp_path, capsys, mixed):
     path = write_csv(tmp_path / "r.csv", (BRIGHTEN, "", BREAKING))
     flags = [f"--test_dataset={MISCOMPILED}", "--cut_down_time=0", "--summary_only", "--nostore"]
     assert main(["validate", str(path), "--validation_logfile=", *flags]) == 1
     output = capsys.readouterr().out
     assert output.startswith(f"{path} (breaks brighten): 1 row: 1 broken\n")
+    assert f"Geomean reward: {mixed.rows[2][1]:.4f} as replayed\n" in output
     assert "still breaks" not in output
     assert list(tmp_path.iterdir()) == [path]
 
@@ -166,3 +167,19 @@ def test_a_csmith_program_is_run_and_compared(referee):
     with Checker(program) as checker:
         assert checker.check(result.bitcode) == Verdict(Status.PASSED)
         assert checker.check(dataset.load("2").bitcode).status is Status.BROKEN
+
+
+def test_a_run_is_validated_from_another_folder_and_an_edited_one_fails(tmp_path, capsys):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "hi.c").write_text('int puts(const char *); int main() { puts("hi"); }')
+    (tmp_path / "mine" / "hi.run.toml").write_text("version = 1\n[[run]]\nargs = []\n")
+    (tmp_path / "idle.py").write_text("def policy(env):\n    pass\n")
+    flags = ["--test_dataset=mine", "--n=1", "--novalidate", "--leaderboard_results=r.csv"]
+    assert main(["run", "--policy=idle.py:policy", *flags]) == 0
+    path = tmp_path / "r.csv"
+    with contextlib.chdir(tmp_path / "mine"):
+        assert main(["validate", str(path)]) == 0
+        assert load_entry(path).programs_with(Status.PASSED) == ["benchmark://mine/hi"]
+        write_csv(path, ("benchmark://mine/hi", 0, "-barrier"))
+        assert main(["validate", str(path)]) == 1
+    assert "disagrees with its record" in capsys.readouterr().out

@@ -149,8 +149,10 @@ def _read(path: Path, dataset: str | None) -> _File:
     if path == _STANDARD_INPUT or not path.is_file():
         return _File(str(path), None, load_claims(rows, str(path), dataset), "")
     entry = load_entry(path)
-    if dataset is None and entry.header and os.path.isdir(entry.header.settings.test_dataset):
-        dataset = entry.header.settings.test_dataset
+    if dataset is None and entry.header and entry.header.dataset_folder:
+        # Where the run found it, or failing that the same path from here, as in a moved project.
+        places = (entry.header.dataset_folder, entry.header.settings.test_dataset)
+        dataset = next(filter(os.path.isdir, places), None)
     return _File(str(path), path, load_claims(rows, str(path), dataset), entry.discrepancy)
 
 
