@@ -75,6 +75,10 @@ class NativeEnv:
         return _Observations(self)
 
     @property
+    def state(self) -> State:
+        return self._state
+
+    @property
     def state_key(self) -> int:
         """Equal for two envs exactly when their modules are."""
         return self._state.key

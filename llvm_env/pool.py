@@ -146,8 +146,13 @@ class EnginePool:
                 self._save(lease, state, self._revive(lease, state))
 
     def observe(self, state: State, op: Op, deadline: float | None = None) -> bytes:
+        if op is Op.AUTOPHASE and state.autophase:
+            return state.autophase
         with _Lease(self, state, deadline) as lease:
-            return lease.ask(op, self._revive(lease, state))
+            reply = lease.ask(op, self._revive(lease, state))
+        if op is Op.AUTOPHASE:
+            state.autophase = reply
+        return reply
 
     def estimate(
         self,

@@ -3,8 +3,8 @@
 import threading
 from dataclasses import dataclass
 
-# Measured size of a cache entry with its State, rounded up.
-_ENTRY_BYTES = 400
+# A cache entry with its State and that state's Autophase counts, rounded up.
+_ENTRY_BYTES = 1000
 
 
 @dataclass(slots=True, eq=False)
@@ -16,6 +16,8 @@ class State:
     # A snapshot, and the actions that lead from it to here. Saving a snapshot costs more than
     # most passes, so a state gets its own only when it is forked or returned to.
     recipe: tuple[bytes, bytes]
+    # Kept once asked for, so that a rollout over cached steps needs no engine at all.
+    autophase: bytes | None = None
 
 
 class TransitionCache:

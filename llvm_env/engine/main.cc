@@ -51,6 +51,12 @@ std::string pack(const std::vector<Number>& numbers) {
   return std::string(reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(Number));
 }
 
+uint64_t cpuMicroseconds() {
+  timespec now;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
 class Engine {
  public:
   std::string answer(const Request& request, std::string& payload) {
@@ -71,9 +77,9 @@ class Engine {
         for (uint8_t action : payload) runAction(action, *live->module);
         return {};
       case Op::Step: {
-        std::clock_t before = std::clock();
+        uint64_t before = cpuMicroseconds();
         bool claimsChange = runAction(uint8_t(payload[0]), *live->module);
-        uint64_t microseconds = std::clock() - before;
+        uint64_t microseconds = cpuMicroseconds() - before;
         return describe(*live->module, /*verify=*/claimsChange) + pack<uint64_t>({microseconds});
       }
       case Op::Snapshot:
