@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from leaderboard import caveats, intervals
@@ -11,7 +12,7 @@ from leaderboard.intervals import Interval
 from leaderboard.report.board import reward_cell
 from leaderboard.report.document import Document
 from leaderboard.report.sheet import Sheet, counted, number
-from leaderboard.report.standings import rank_entries
+from leaderboard.report.standings import Group, rank_entries
 from llvm_env.errors import InputError
 from llvm_env.verdict import Status
 
@@ -81,7 +82,9 @@ def compare(a: Entry, b: Entry) -> Document:
         Entry(e.name, tuple(o for uri in shared for o in e.by_program[uri]), path=e.path)
         for e in (a, b)
     ]
-    return Document("Comparison", sheets, records, content, rank_entries(in_common, a.datasets[0]))
+    # Both are drawn, even if the board would rank only one.
+    drawn = [replace(line, group=Group.RANKED) for line in rank_entries(in_common)]
+    return Document("Comparison", sheets, records, content, drawn)
 
 
 def _program(a: Entry, b: Entry, uri: str) -> dict[str, Any]:

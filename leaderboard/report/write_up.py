@@ -21,7 +21,8 @@ from llvm_env.actions import commandline, parse_commandline
 BLANK = "FILL IN"
 
 _SUMMARIES = {
-    "greedy": "At each step, try all 124 passes and take the one that removes the most.",
+    "greedy": "At each step, try all 124 passes and take the one that removes the most, or with "
+    "probability epsilon a random one.",
     "random": "Try random pass sequences, and keep the best.",
     "refine": "Improve a pass sequence by local search.",
     "nevergrad": "Search for a pass sequence with a black-box optimizer from Nevergrad.",
