@@ -1,10 +1,11 @@
 """Numbers in a CSV, with a decimal point or a decimal comma, and perhaps grouped digits."""
 
-import math
 import re
 from collections.abc import Iterable
 from functools import cached_property
 
+# More than any module has instructions, or any run has seconds.
+_LARGEST = 1e9
 _BLANKS = frozenset({"", "nan", "na", "n/a", "#n/a", "none", "null"})
 _PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 # 1,234 is about one in some countries, and above a thousand in others.
@@ -43,8 +44,11 @@ class NumberReader:
         else:
             raise ValueError(f"the {column} {text[:40]!r} is not a number.")
         value = float(plain.replace(",", "."))
-        if not math.isfinite(value):
-            raise ValueError(f"the {column} {text[:40]!r} is too large.")
+        if abs(value) > _LARGEST:
+            raise ValueError(
+                f"the {column} {text[:40]!r} is too large. Has a spreadsheet dropped its decimal "
+                "mark?"
+            )
         return value
 
     @cached_property

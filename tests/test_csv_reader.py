@@ -82,7 +82,7 @@ def test_a_saved_form_reads_like_the_clean_file(tmp_path, form):
         (CLEAN.replace("1.1362", "11.362.229.102"), "line 2: .* has lost its decimal mark"),
         (CLEAN.replace("1.1362", "1,1362"), "line 2: expected 4 columns, found 5"),
         (CLEAN.replace("-0.25", "#DIV/0!"), "line 3: the reward '#DIV/0!' is not a number"),
-        (CLEAN.replace("-0.25", "1e999"), "line 3: the reward '1e999' is too large"),
+        (CLEAN.replace("-0.25", "1.00838E+16"), "line 3: the reward .* is too large"),
         (CLEAN.replace("0.5", "-0.5"), "line 3: the walltime '-0.5' is negative"),
         (CLEAN + "\nTotal,1.1,2,\n", "line 5: 'Total' is not a benchmark"),
         (CLEAN + "benchmark://cbench-v1/sha,1.0", "line 4: expected 4 columns, found 2"),

@@ -30,7 +30,7 @@ _HEADLINE_QUOTES = ("PPO + Guided Search", "Random search (t=10800)", "Greedy se
 
 
 def main(argv: Sequence[str]) -> int:
-    flags = absl_flags.FlagValues()  # type: ignore[no-untyped-call]
+    flags = absl_flags.FlagValues()
     absl_flags.DEFINE_bool("check", False, "Fail if a file is stale.", flag_values=flags)
     root = Path(*parse_flags(flags, argv)[:1])
     entries = load_entries(sorted(root.glob(f"results/*/{ENTRY_CSV}")))
