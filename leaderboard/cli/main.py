@@ -5,6 +5,7 @@ A subcommand is a module with `USAGE`, `define_flags(flags)` and `main(flags, ar
 
 import difflib
 import importlib
+import io
 import os
 import sys
 import textwrap
@@ -40,6 +41,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def exit_status_of(command: Callable[[], int]) -> int:
     """Runs a command, and shows what stopped it as one message."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal's encoding lacks is no reason to lose the output.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = command()
         sys.stdout.flush()

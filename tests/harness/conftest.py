@@ -87,7 +87,9 @@ class Shell:
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
                 marks = (process.environ().get("TMPDIR", ""), *process.cmdline())
-                if any(str(self.scratch) in mark for mark in marks):
+                if marks[0] == str(self.scratch) or any(
+                    f"{self.scratch}/" in mark for mark in marks
+                ):
                     found.append(process.cmdline())
         return found
 
