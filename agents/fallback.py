@@ -11,7 +11,7 @@ from llvm_env.job_context import BehaviourCheck
 from llvm_env.protocol import Env
 
 # After this many broken results, the rest are likely broken in the same way.
-_MOST_BROKEN = 4
+MOST_TRIED = 4
 
 
 class Checks:
@@ -55,7 +55,7 @@ class Checks:
         return next(candidate for candidate in ranked if self._verdicts.get(candidate, True))
 
     def _look_further(self, ranked: Sequence[Candidate], deadline: float) -> None:
-        for candidate in ranked[1:_MOST_BROKEN]:
+        for candidate in ranked[1:MOST_TRIED]:
             if candidate.actions and self.works(candidate, deadline) is not False:
                 return
         # Bisect for the pass at which the best sequence goes wrong.

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agents.fallback import Checks
+from agents.fallback import MOST_TRIED, Checks
 from agents.rollouts import Agent
-from agents.trials import START, Candidate, fork_until, move_to, play_trial, reward_scale
+from agents.trials import START, Candidate, Trial, fork_until, move_to, play_trial, reward_scale
 from llvm_env.job_context import JobContext
 from llvm_env.native import NativeEnv
 from llvm_env.protocol import Env
@@ -29,7 +29,7 @@ _REPLAY_SHARE = 2 / 3
 class Outcome:
     best: Candidate
     reward: float
-    # The reward of each sampled episode.
+    # The reward of each sampled episode, lowest first.
     trials: tuple[float, ...]
 
 
@@ -67,8 +67,11 @@ class _Search:
 
         self._lock = threading.Lock()
         self._numbers = itertools.count()
-        # For each trial by its number: where it ended, and the best state on its way.
-        self._trials: dict[int, tuple[Candidate, Candidate]] = {}
+        # Only the leaders are kept: a candidate holds on to a snapshot of the module.
+        self._best_end: Candidate | None = None
+        self._leaders: list[Candidate] = []
+        self._sampled_rewards: list[float] = []
+        self._scale = reward_scale(env)
         self._abandoned = False
         # Steps and checks are timed as they go, to know how much time to hold back.
         self._steps = self._step_seconds = self._check_seconds = 0.0
@@ -78,25 +81,16 @@ class _Search:
         with ThreadPoolExecutor(workers) as threads:
             try:
                 list(threads.map(self._sample_trials, self._forks(workers)))
-                start = min(
-                    (end for end, _ in self._trials.values()), key=Candidate.rank, default=START
-                )
                 # With time to fill, cores that would idle try extensions of their own.
                 forks = self._forks(workers if self._trial_passes == math.inf else 1)
-                found = set(
-                    threads.map(self._extend, forks, itertools.repeat(start), range(workers))
-                )
+                extended = list(threads.map(self._extend, forks, range(workers)))
             finally:
                 self._abandoned = True
-        ranked = sorted(
-            {START, *found, *(best for _, best in self._trials.values())}, key=Candidate.rank
-        )
+        ranked = sorted({START, *extended, *self._leaders}, key=Candidate.rank)
         best = ranked[0]
         if self._checks:
             best = self._checks.best_working(ranked, self._deadline, self._context.notes)
-        scale = reward_scale(self._env)
-        sampled = (end.removed / scale for n, (end, _) in sorted(self._trials.items()) if n)
-        return Outcome(best, best.removed / scale, tuple(sampled))
+        return Outcome(best, best.removed / self._scale, tuple(sorted(self._sampled_rewards)))
 
     def _forks(self, count: int) -> list[Env]:
         return [fork_until(self._env, self._deadline) for _ in range(count)]
@@ -116,14 +110,21 @@ class _Search:
                 trial = play_trial(
                     self._agent, env, START, self._length, rng, allowed, self._trials_must_end
                 )
-                with self._lock:
-                    self._trials[number] = trial.latest, trial.best
-                    self._steps += len(trial.choices)
-                    self._step_seconds += time.monotonic() - began
+                self._record(trial, time.monotonic() - began, sampled=rng is not None)
                 if number == 0:
                     self._time_a_check(trial.best)
 
-    def _extend(self, env: Env, start: Candidate, number: int) -> Candidate:
+    def _record(self, trial: Trial, seconds: float, sampled: bool) -> None:
+        with self._lock:
+            self._best_end = min(self._best_end or trial.latest, trial.latest, key=Candidate.rank)
+            self._leaders = sorted({trial.best, *self._leaders}, key=Candidate.rank)[:MOST_TRIED]
+            if sampled:
+                self._sampled_rewards.append(trial.latest.removed / self._scale)
+            self._steps += len(trial.choices)
+            self._step_seconds += seconds
+
+    def _extend(self, env: Env, number: int) -> Candidate:
+        start = self._best_end or START
         # An agent that learned on short episodes knows no long one, so it plays several.
         length = EXTENSION_STEPS if self._agent.options.agent == "ppo" else self._length
         rng = np.random.default_rng([self._seed, 1, number])

@@ -23,6 +23,7 @@ from agents.plan import Plan
 from agents.rollouts import Rollout, Trajectory, collect
 from agents.training_log import TrainingLog
 from agents.training_state import TrainingState, begin
+from llvm_env import toolchain
 from llvm_env.errors import InputError, PassboardError
 from llvm_env.job_context import JobContext
 from llvm_env.native import NativeEnv
@@ -49,6 +50,7 @@ def train(agent: str | None, given: Mapping[str, Any], plan: Plan) -> History:
             episodes, seconds = state.options.default_budget
             plan = replace(plan, episodes=episodes, train_time=seconds)
         programs = ProgramSource(**state.source)
+        toolchain.engine_binary()  # A first build must not eat into --train_time.
         log = TrainingLog(plan.checkpoint)
         with log.locked(), EnginePool(plan.nproc) as pool:
             _Loop(state, plan, programs, log, pool).run()
