@@ -13,6 +13,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from leaderboard.csv_reader import MAX_ROWS
 from leaderboard.harness import policies, policy_pickle
 from leaderboard.harness.assignment import Assignment, logging_to
 from leaderboard.harness.executors import Executor, InProcess, LocalWorkers
@@ -28,7 +29,7 @@ from leaderboard.harness.settings import (
 )
 from leaderboard.harness.store import Store
 from leaderboard.record import Header, Results, Row, Settings
-from leaderboard.record_file import MAX_ROWS, record_path
+from leaderboard.record_file import record_path
 from leaderboard.report.sheet import counted
 from llvm_env import toolchain
 from llvm_env.datasets import open_dataset, select_programs

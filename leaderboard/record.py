@@ -105,6 +105,13 @@ class Results:
     header: Header
     rows: tuple[Row, ...]
 
+    @property
+    def geomean(self) -> float | None:
+        """The leaderboard's score, in which each program counts once. None with no rows."""
+        from leaderboard.entry import Entry  # It imports this module.
+
+        return Entry.from_results("", self).score
+
 
 def overran(walltime: float, search_time: float | None) -> bool:
     """A search can stop only between passes, so a little lateness is no overrun."""

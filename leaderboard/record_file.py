@@ -12,12 +12,12 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
+from leaderboard.csv_reader import MAX_ROWS
 from leaderboard.record import Header, Results, Row
 from llvm_env.errors import InputError
 
 FORMAT = "passboard-record"
 VERSION = 1
-MAX_ROWS = 10_000_000
 MAX_BYTES = 4 << 30
 
 _Reader = Callable[[Any], Any]

@@ -83,7 +83,9 @@ def name_of(policy: Policy) -> str:
     variables = vars(module).items() if module and named is not policy else ()
     name = next((key for key, value in variables if value is policy), named.__qualname__)
     script = getattr(module, "__file__", None) if named.__module__ == "__main__" else None
-    return f"{os.path.relpath(script) if script else named.__module__}:{name}"
+    if script and Path(script).is_relative_to(Path.cwd()):
+        script = os.path.relpath(script)
+    return f"{script or named.__module__}:{name}"
 
 
 def import_built_in(name: str) -> ModuleType:

@@ -120,6 +120,8 @@ def run_from_flags(
         verdict_log = _output_path(verdict_log, "validation_logfile")
         if verdict_log.resolve() in (path.resolve(), record_path(path).resolve()):
             raise InputError(f"--validation_logfile would replace the results in {verdict_log}.")
+    # The policy may change the working folder.
+    folder = Path.cwd()
     try:
         results = evaluate(
             policy,
@@ -135,13 +137,13 @@ def run_from_flags(
             command=command,
         )
     except KeyboardInterrupt:
-        if path.exists():
+        if (folder / path).exists():
             print(f"The finished rows are in {path}. --resume goes on from there.", file=sys.stderr)
         raise
     _print_results(results, values.summary_only, values.reward_aggregation)
     print(f"\nResults: {path}, and their record in {record_path(path)}")
     if verdict_log:
-        _write_verdicts(path, verdict_log)
+        _write_verdicts(folder / path, folder / verdict_log)
     expected = len(results.header.programs) * results.header.settings.n
     sound = sum(not row.error and not row.verdict.failed for row in results.rows)
     return 0 if sound == expected else PassboardError.exit_status

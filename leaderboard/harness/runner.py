@@ -3,11 +3,11 @@
 The steps never overlap, so the policy has the cores to itself while it is timed.
 """
 
+import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Self
 
 from leaderboard.harness.assignment import Assignment, load_policy, logging_to
@@ -36,10 +36,10 @@ from llvm_env.verdict import Status, Verdict
 
 
 class Runner:
-    """With a `trail` file, it keeps the policy's actions there for whoever supervises it."""
+    """It keeps the policy's actions in the open file `trail`, for whoever supervises it."""
 
     def __init__(
-        self, assignment: Assignment, supervision: Supervision, trail: Path | None = None
+        self, assignment: Assignment, supervision: Supervision, trail: int | None = None
     ) -> None:
         self._settings = settings = assignment.settings
         self._supervision = supervision
@@ -47,6 +47,8 @@ class Runner:
         self._pool: EnginePool | None = None
         if settings.backend == "compiler_gym":
             import_compiler_gym()
+            # At any lower level, CompilerGym has its service print each call on the terminal.
+            logging.getLogger("compiler_gym.service.connection").setLevel(logging.WARNING)
         self._policy = load_policy(assignment)
         if prepare := getattr(self._policy.built_in, "prepare", None):
             prepare(self._context(settings.seed, None))
@@ -98,7 +100,7 @@ class Runner:
         # Now, so that no search is spent on a program that the referee cannot load.
         self._referee.baselines(job.program)
         context = self._context(job.seed, check)
-        meter = TrailMeter(self._trail) if self._trail else Meter()
+        meter = Meter() if self._trail is None else TrailMeter(self._trail)
         with self._open_env(job.program, meter) as env:
             if isinstance(meter, TrailMeter):
                 meter.actions = lambda: claimed_actions(env, bool(self._pool))

@@ -1,8 +1,11 @@
 """The policy's last good state, kept where it can be read after its process is killed."""
 
-import mmap
+import os
 import struct
+import threading
+import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from llvm_env.actions import FLAGS, MAX_SEQUENCE_LENGTH
@@ -10,34 +13,35 @@ from llvm_env.job_context import Meter
 
 # The passes asked for, and how many actions follow, one byte each.
 _HEAD = struct.Struct("QQ")
-_SIZE = _HEAD.size + MAX_SEQUENCE_LENGTH
+# How stale the count of passes may get while only forks are stepping.
+_REFRESH_SECONDS = 0.1
 
 
 class TrailMeter(Meter):
-    """A meter that also copies the policy's actions to a mapped file after every step."""
+    """A meter that also writes the policy's actions to an open file when a step changes them."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, file: int) -> None:
         super().__init__()
         self.actions: Callable[[], Iterable[int]] = tuple
-        with path.open("w+b") as file:
-            # Really written, because a full disk under a mapping is a crash, not an error.
-            file.write(bytes(_SIZE))
-            file.flush()
-            self._memory = mmap.mmap(file.fileno(), _SIZE)
+        self._file = file
+        self._writing = threading.Lock()
+        self._written: bytes | None = None
+        self._written_at = 0.0
 
     def record(self, passes: int, count: int | None = None) -> None:
         super().record(passes, count)
-        try:
-            actions = bytes(self.actions())[:MAX_SEQUENCE_LENGTH]
-        except (TypeError, ValueError):
-            return  # The policy has tampered with the list. The last sound one stands.
-        content = _HEAD.pack(self.passes_asked, len(actions)) + actions
-        self._memory[: len(content)] = content
+        # After tampering with the list, or on a full disk, the last sound trail stands.
+        with self._writing, suppress(AttributeError, OSError, TypeError, ValueError):
+            actions, now = bytes(self.actions()), time.monotonic()
+            if actions != self._written or now - self._written_at > _REFRESH_SECONDS:
+                # One write over the old content, so that no kill finds the file empty.
+                os.pwrite(self._file, _HEAD.pack(self.passes_asked, len(actions)) + actions, 0)
+                self._written, self._written_at = actions, now
 
 
 def read_trail(path: Path) -> tuple[int, tuple[int, ...]]:
     """The passes asked for, and the actions."""
-    content = path.read_bytes()
+    content = path.read_bytes().ljust(_HEAD.size, b"\0")
     passes_asked, length = _HEAD.unpack_from(content)
-    actions = content[_HEAD.size : _HEAD.size + length]
+    actions = content[_HEAD.size : _HEAD.size + min(length, MAX_SEQUENCE_LENGTH)]
     return passes_asked, tuple(action for action in actions if action < len(FLAGS))

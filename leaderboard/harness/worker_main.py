@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 from llvm_env.errors import PassboardError
 
@@ -23,7 +22,7 @@ class Clock(Enum):
 def main() -> None:
     connection = Connection(int(sys.argv[1]))
     os.set_inheritable(connection.fileno(), False)
-    trail = Path(sys.argv[2])
+    trail = os.open(sys.argv[2], os.O_WRONLY | os.O_CREAT)
     # We are not the terminal's foreground group, and would be suspended for using it.
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)
     signal.signal(signal.SIGTTIN, signal.SIG_IGN)
@@ -34,7 +33,7 @@ def main() -> None:
             connection.send(error)
 
 
-def _serve(connection: Connection, trail: Path) -> None:
+def _serve(connection: Connection, trail: int) -> None:
     @contextmanager
     def supervision() -> Iterator[None]:
         connection.send(Clock.STARTED)

@@ -62,6 +62,7 @@ def test_exec_runs_a_compiler_gym_script_unchanged(shell, tiny):
 
     assert status == 0, output
     assert only_row(shell) == ("opt -mem2reg input.bc -o output.bc", "")
+    assert "StartSession" not in output
     assert SEEN in output and "Arithmetic mean reward: 0.7500" in output
     settings = read_record(shell.folder / "llvm_instcount-results.csv").header.settings
     assert (settings.policy, settings.search_time) == ("entry/entry.py:policy", 70)

@@ -12,6 +12,8 @@ import pytest
 from leaderboard import InputError, Settings, evaluate, read_record
 from leaderboard.harness.jobs import Job, job_seed, longest_first
 from leaderboard.harness.progress import Estimate
+from leaderboard.report.run_summary import format_results
+from llvm_env.datasets import select_programs
 from llvm_env.program import Program
 from llvm_env.verdict import Status
 
@@ -35,6 +37,7 @@ def test_a_lambda_gets_the_referees_counts_and_compiler_gyms_csv(settings, tmp_p
     assert [(r.passes_asked, r.passes_run, r.env_final) for r in results.rows] == [(1, 1, None)] * 3
     assert [count for _, count in results.rows[0].best_so_far] == [6, 3]
     assert read_record(path) == results
+    assert results.geomean == pytest.approx((0.75 * 0.6 * 0.5) ** (1 / 3))
     assert path.read_bytes().decode() == "benchmark,reward,walltime,commandline\n" + "".join(
         f"benchmark://tiny/{name},{reward},{row.walltime},{MEM2REG}\n"
         for name, reward, row in zip("abc", (0.75, 0.6, 0.5), results.rows, strict=True)
@@ -231,6 +234,24 @@ def test_a_crashing_pass_leaves_the_last_good_state_and_the_row_says_so(settings
     (row,) = evaluate(policy, chosen).rows
     assert (row.commandline, row.error) == ("opt -sroa input.bc -o output.bc", "")
     assert "-slsr" in row.notes[0]
+
+
+def test_a_reward_of_zero_and_a_missing_program_are_named(settings):
+    def policy(env):
+        if str(env.benchmark).endswith("a"):
+            step(env, "-mem2reg")
+
+    shown = format_results(evaluate(policy, settings(max_benchmarks=2)))
+    assert "zero or less on b" in shown and "2 of 3 programs" in shown
+
+
+def test_a_killed_referee_is_started_again(settings, referee):
+    def policy(env):
+        referee._process.kill()
+        step(env, "-mem2reg")
+
+    referee.replay(select_programs(settings().test_dataset)[0], ())
+    assert evaluate(policy, settings(max_benchmarks=1)).rows[0].final == 3
 
 
 def test_a_row_says_that_it_overran(settings):

@@ -31,11 +31,12 @@ def test_a_run_killed_at_20_random_moments_resumes_to_the_undisturbed_result(she
     kept = ()
     for kill in range(20):
         process = shell.start(*command)
-        if kill % 2:
-            # Among the jobs. The other kills fall while it starts, locks and mends its files.
+        among_jobs = kill % 5 in (1, 3)
+        if among_jobs:
+            # The other kills fall while it starts, locks and mends its files.
             goal = max(lines_in(path), 1) + 1
             wait_until(lambda goal=goal: lines_in(path) >= goal, process)
-        time.sleep(moments.uniform(0, 0.03 if kill % 2 else 0.8))
+        time.sleep(moments.uniform(0, 0.03 if among_jobs else 0.8))
         os.killpg(process.pid, signal.SIGKILL)
         process.communicate()
         assert process.returncode == -signal.SIGKILL
@@ -44,7 +45,7 @@ def test_a_run_killed_at_20_random_moments_resumes_to_the_undisturbed_result(she
             assert rows[: len(kept)] == kept
             kept = rows
     shell.assert_nothing_is_left()
-    assert 10 <= len(kept) < 90
+    assert 8 <= len(kept) < 90
 
     status, output = shell.run(*command)
     assert status == 0, output
