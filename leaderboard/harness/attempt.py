@@ -8,35 +8,17 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from leaderboard.harness.jobs import Attempt
 from leaderboard.harness.machine import cpu_seconds
 from llvm_env.actions import FLAGS, MAX_SEQUENCE_LENGTH
 from llvm_env.gym_backend import last_good_actions
 from llvm_env.job_context import Meter
 
 _LONGEST_ERROR = 500
-
-
-@dataclass(frozen=True, kw_only=True)
-class Attempt:
-    """What the policy did, before the referee has seen it."""
-
-    actions: tuple[int, ...]
-    walltime: float
-    cpu_seconds: float
-    passes_asked: int
-    passes_run: int = 0
-    env_final: int | None = None
-    best_so_far: tuple[tuple[float, int], ...] = ()
-    load_seconds: float = 0.0
-    check_seconds: float = 0.0
-    error: str = ""
-    traceback: str = ""
-    notes: tuple[str, ...] = ()
 
 
 # Entered for exactly as long as the policy runs.

@@ -19,6 +19,24 @@ class Job:
         return self.program.uri, self.repetition
 
 
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """What the policy did, before the referee has seen it."""
+
+    actions: tuple[int, ...]
+    walltime: float
+    cpu_seconds: float
+    passes_asked: int
+    passes_run: int = 0
+    env_final: int | None = None
+    best_so_far: tuple[tuple[float, int], ...] = ()
+    load_seconds: float = 0.0
+    check_seconds: float = 0.0
+    error: str = ""
+    traceback: str = ""
+    notes: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class Outcome:
     """How a job ended. It has no row when even its last good state could not be scored."""

@@ -12,13 +12,12 @@ from typing import Self
 
 from leaderboard.harness.assignment import Assignment, load_policy, logging_to
 from leaderboard.harness.attempt import (
-    Attempt,
     Supervision,
     attempt,
     claimed_actions,
     seed_everything,
 )
-from leaderboard.harness.jobs import Job, Outcome
+from leaderboard.harness.jobs import Attempt, Job, Outcome
 from leaderboard.harness.trail import TrailMeter
 from leaderboard.record import Row, overran
 from llvm_env import gym_backend, toolchain
@@ -95,7 +94,7 @@ class Runner:
         if self._policy.built_in and self._settings.validate and job.program.run.invocations:
             # Like -O0 and -Oz, what the original does is a baseline, and not part of the search.
             checker.prepare()
-            check = _as_behaviour_check(checker)
+            check = checker.works
         prepared = time.monotonic()
         # Now, so that no search is spent on a program that the referee cannot load.
         self._referee.baselines(job.program)
@@ -187,11 +186,3 @@ class Runner:
         budget = self._settings.max_passes
         if budget and made.passes_asked > budget and not self._policy.built_in:
             yield f"overran --max_passes={budget}: the policy asked for {made.passes_asked}"
-
-
-def _as_behaviour_check(checker: Checker) -> BehaviourCheck:
-    def check(_: Sequence[int], bitcode: bytes, deadline: float | None) -> bool | None:
-        verdict = checker.check(bitcode, deadline)
-        return None if verdict.status is Status.NOT_CHECKED else not verdict.failed
-
-    return check

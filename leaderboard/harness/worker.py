@@ -17,8 +17,7 @@ from typing import Any, Self
 import psutil
 
 from leaderboard.harness.assignment import Assignment
-from leaderboard.harness.attempt import Attempt
-from leaderboard.harness.jobs import Job, Outcome
+from leaderboard.harness.jobs import Attempt, Job, Outcome
 from leaderboard.harness.machine import cpu_seconds, kill_all
 from leaderboard.harness.policies import PACKAGES_FOLDER
 from leaderboard.harness.trail import read_trail
