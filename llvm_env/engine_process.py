@@ -36,6 +36,7 @@ class Op(enum.IntEnum):
     OPEN_SKETCH = 11  # the slot then holds a sketch of the base
     ESTIMATE = 12  # patience, length, actions, rival's -> count, passes run, dropped?, changed
     FORGET = 13
+    BITCODE_AT_OZ = 14  # program -> bitcode
 
 
 class EngineFault(PassboardError):

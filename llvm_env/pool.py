@@ -119,6 +119,10 @@ class EnginePool:
                 start = self._starts[fingerprint] = State(key, count, (engine.base, b""))
         return start, self._oz_counts[fingerprint]
 
+    def bitcode_at_oz(self, program: Program) -> bytes:
+        with _Lease(self) as lease:
+            return lease.ask(Op.BITCODE_AT_OZ, 0, program.bitcode)
+
     def step(self, state: State, action: int, deadline: float | None = None) -> State:
         if cached := self.cache.get(state, action):
             return cached
@@ -164,8 +168,9 @@ class EnginePool:
     ) -> Estimate | None:
         """The count after function-local `actions`, from results remembered by function.
 
-        It can be off by a few instructions. With `patience`, it gives up and returns None once
-        the functions seen so far put `actions` that many standard errors behind `rival`.
+        It can be off by a few instructions. It gives up and returns None when a function grows
+        fourfold or, with `patience`, once the functions seen so far put `actions` that many
+        standard errors behind `rival`.
         """
         self.keep(state, deadline)
         with _Lease(self, state, deadline, sketch=True) as lease:

@@ -17,6 +17,8 @@ class Invocation:
     # The name, among `files`, of the one that becomes standard input.
     stdin: str | None = None
     env: tuple[tuple[str, str], ...] = ()
+    # A shell command to run in place of `args`, with `{}` for the built program.
+    command: str | None = None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import hashlib
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -78,6 +78,11 @@ class Checker:
             except (BuildUnfinished, OSError) as error:
                 return Verdict(Status.NOT_CHECKED, f"the check could not finish: {error}")
         return self._verdicts[key]
+
+    def works(self, _: Sequence[int], bitcode: bytes, deadline: float | None) -> bool | None:
+        """`check` as the BehaviourCheck that a search is given."""
+        verdict = self.check(bitcode, deadline)
+        return None if verdict.status is Status.NOT_CHECKED else not verdict.failed
 
     def _give_up_at(self, deadline: float | None) -> GiveUp:
         return lambda: self._closed or (deadline is not None and time.monotonic() >= deadline)

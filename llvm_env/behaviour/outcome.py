@@ -87,9 +87,13 @@ def observe(
         work = folder / "work"
         _copy_inputs(invocation, work)
         before = _contents(work, shape_only)
+        # A relative path, so that every build sees the same argv[0].
+        executable = f"../../{EXECUTABLE}"
+        words = [executable, *invocation.args]
+        if invocation.command:
+            words = ["/bin/sh", "-c", invocation.command.replace("{}", executable)]
         ending = run_limited(
-            # A relative path, so that every build sees the same argv[0].
-            [f"../../{EXECUTABLE}", *invocation.args],
+            words,
             folder,
             limits,
             give_up=give_up,
@@ -119,6 +123,8 @@ def _copy_inputs(invocation: Invocation, work: Path) -> None:
             shutil.copytree(source, target, copy_function=shutil.copyfile, dirs_exist_ok=True)
         else:
             shutil.copyfile(source, target)
+            if os.access(source, os.X_OK):
+                target.chmod(0o755)
 
 
 def _contents(work: Path, shape_only: bool) -> dict[str, Content]:

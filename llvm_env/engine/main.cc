@@ -24,7 +24,7 @@ namespace {
 
 enum class Op : uint32_t {
   Open, CountAtOz, SetBase, Restore, Step, Snapshot, Bitcode, Ir, Autophase, BlockGraph,
-  LocalActions, OpenSketch, Estimate, Forget,
+  LocalActions, OpenSketch, Estimate, Forget, BitcodeAtOz,
 };
 
 struct Request {
@@ -67,7 +67,9 @@ class Engine {
         live = loadProgram(plainBitcode(*loadProgram(payload)->module));
         return describe(*live->module, /*verify=*/true);
       case Op::CountAtOz:
-        return pack<uint64_t>({countAtOz(*loadProgram(payload)->module)});
+        return pack<uint64_t>({copyAtOz(*loadProgram(payload)->module)->getInstructionCount()});
+      case Op::BitcodeAtOz:
+        return plainBitcode(*copyAtOz(*loadProgram(payload)->module));
       case Op::SetBase:
         base_.swap(payload);
         return {};

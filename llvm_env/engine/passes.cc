@@ -223,7 +223,7 @@ bool runAction(unsigned action, Module& module) {
   return manager.run(module);
 }
 
-unsigned countAtOz(const Module& original) {
+std::unique_ptr<Module> copyAtOz(const Module& original) {
   std::unique_ptr<Module> module = CloneModule(original);
   PassManagerBuilder builder;
   builder.OptLevel = 2;
@@ -236,7 +236,7 @@ unsigned countAtOz(const Module& original) {
   // The reverse of opt's order, as in CompilerGym.
   modulePipeline.run(*module);
   runOnEachFunction(functionPipeline, *module);
-  return module->getInstructionCount();
+  return module;
 }
 
 }  // namespace passboard

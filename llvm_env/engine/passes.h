@@ -19,6 +19,6 @@ bool isFunctionLocal(unsigned action);
 std::unique_ptr<llvm::legacy::FunctionPassManager> functionManager(unsigned action,
                                                                    llvm::Module& module);
 
-unsigned countAtOz(const llvm::Module& original);
+std::unique_ptr<llvm::Module> copyAtOz(const llvm::Module& original);
 
 }  // namespace passboard

@@ -81,6 +81,11 @@ int64_t Sketch::sizeAfter(const Entry& entry, StringRef actions, std::string* ch
     }
     if (changed && known->second != body) (*changed)[i] = 1;
     body = known->second;
+    // Unrolling can multiply a function's size, and with it the time of every later pass.
+    if (store_.instructions(body) > 4 * store_.instructions(*entry.start) + 500) {
+      if (inModule) BodyStore::vacate(function);
+      return -1;
+    }
   }
   if (inModule) BodyStore::vacate(function);
   return store_.instructions(body);
@@ -93,11 +98,12 @@ Estimate Sketch::estimate(StringRef actions, StringRef rival, double patience) {
   for (const Entry& entry : entries_) {
     int64_t size = sizeAfter(entry, actions, &result.changed);
     result.instructions += size;
-    if (patience <= 0) continue;
-    double gap = size - sizeAfter(entry, rival, nullptr);
-    behind += gap;
-    squares += gap * gap;
-    if (behind > patience * std::sqrt(squares)) {
+    if (size >= 0 && patience > 0) {
+      double gap = size - sizeAfter(entry, rival, nullptr);
+      behind += gap;
+      squares += gap * gap;
+    }
+    if (size < 0 || behind > patience * std::sqrt(squares)) {
       result.instructions = -1;
       break;
     }

@@ -14,7 +14,7 @@
 namespace passboard {
 
 struct Estimate {
-  // -1 when the sequence fell too far behind its rival to be worth finishing.
+  // -1 when the sequence blew a function up, or fell too far behind its rival, to be finished.
   int64_t instructions = 0;
   int64_t passesRun = 0;
   // For each pass, whether it changed any function.
@@ -36,6 +36,7 @@ class Sketch {
     std::optional<BodyStore::Id> start;
   };
 
+  // -1 when the function grows out of bounds.
   int64_t sizeAfter(const Entry& entry, llvm::StringRef actions, std::string* changed);
   int64_t sizeOfCopyAfter(llvm::Function& function, llvm::StringRef actions, std::string* changed);
   bool run(uint8_t action, llvm::Function& function);

@@ -1,0 +1,52 @@
+"""A discrete optimizer of the Nevergrad library over sequences of a fixed length."""
+
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+
+import nevergrad as ng
+
+from llvm_env.job_context import Budget, JobContext
+from llvm_env.native import NativeEnv
+from llvm_env.states import State
+from search.scoring import Actions, best_prefix
+
+OPTIMIZER = "PortfolioDiscreteOnePlusOne"
+LENGTH = 100
+
+
+def nevergrad_search(
+    env: NativeEnv, context: JobContext, optimizer_name: str = OPTIMIZER, length: int = LENGTH
+) -> None:
+    """A sequence's loss is the count after its best prefix."""
+    budget = Budget(context.search_time, context.max_passes)
+    space = ng.p.TransitionChoice(range(env.action_space.n), repetitions=length, ordered=False)
+    space.random_state.seed(context.seed % 2**32)
+    optimizer = ng.optimizers.registry[optimizer_name](space, num_workers=context.nproc)
+    pending: dict[Future[tuple[Actions, State]], ng.p.Parameter] = {}
+
+    def take_one() -> None:
+        # A counted search takes results in order, so that it repeats.
+        future = next(iter(pending))
+        if budget.deadline is not None:
+            future = wait(pending, return_when=FIRST_COMPLETED).done.pop()
+        actions, state = future.result()
+        optimizer.tell(pending.pop(future), state.count)
+        if (state.count, len(actions)) < (env.state.count, len(env.actions)):
+            env.adopt(actions, state)
+            env.meter.record(0, state.count)
+
+    with ThreadPoolExecutor(context.nproc) as threads:
+        while not budget.exhausted:
+            candidate = optimizer.ask()
+            # Nevergrad's first candidate is the middle of its space: one pass, repeated.
+            if not optimizer.num_tell:
+                draw = space.random_state.randint(env.action_space.n, size=length)
+                candidate = space.spawn_child(new_value=tuple(draw.tolist()))
+            actions = candidate.value[: budget.passes_left]
+            budget.spend(len(actions))
+            env.meter.record(len(actions))
+            future = threads.submit(best_prefix, env.pool, env.start, actions, budget.deadline)
+            pending[future] = candidate
+            if len(pending) >= context.nproc:
+                take_one()
+        while pending:
+            take_one()

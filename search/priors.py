@@ -1,0 +1,54 @@
+"""What `refine` knows before it sees a program. `python -m search.learn_priors` writes it."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from llvm_env.actions import FLAGS, parse_flags
+from search.scoring import Actions
+
+PRIORS_FILE = Path(__file__).with_name("priors.json")
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Priors:
+    # The sequence that did best over all training programs together.
+    general: Actions
+    # For each training program, the sequence that did best on it.
+    portfolio: tuple[Actions, ...]
+    # For each action, its share of the edits that helped.
+    weights: tuple[float, ...]
+    trained_on: tuple[str, ...]
+
+
+@cache
+def read_priors(path: Path = PRIORS_FILE) -> Priors:
+    stored = json.loads(path.read_text())
+    return Priors(
+        general=parse_flags(stored["general"].split()),
+        portfolio=tuple(parse_flags(sequence.split()) for sequence in stored["portfolio"]),
+        weights=tuple(stored["weights"][flag] for flag in FLAGS),
+        trained_on=tuple(stored["trained_on"]),
+    )
+
+
+def write_priors(priors: Priors, path: Path) -> None:
+    def spelled(actions: Actions) -> str:
+        return " ".join(FLAGS[action] for action in actions)
+
+    total = sum(priors.weights)
+    stored = {
+        "version": _VERSION,
+        "trained_on": priors.trained_on,
+        "general": spelled(priors.general),
+        "portfolio": [spelled(sequence) for sequence in priors.portfolio],
+        "weights": {
+            flag: round(weight / total, 5)
+            for flag, weight in zip(FLAGS, priors.weights, strict=True)
+        },
+    }
+    unfinished = path.with_suffix(".part")
+    unfinished.write_text(json.dumps(stored, indent=1) + "\n")
+    unfinished.replace(path)

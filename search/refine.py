@@ -1,0 +1,254 @@
+"""`refine`: start from a learned sequence, improve it by local search, keep what still works."""
+
+import random
+import time
+from collections import Counter
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from llvm_env.actions import FLAGS, parse_commandline
+from llvm_env.job_context import Budget, JobContext
+from llvm_env.native import NativeEnv
+from search.climb import COUNTED_WINDOW, Climb
+from search.confirm import CLOSING, Result, confirm
+from search.mutation import Mutator, replacement
+from search.priors import Priors, read_priors
+from search.scoring import Actions, Scored, Scorer
+
+# Passes that LLVM 10's own pipelines leave out, the likeliest to miscompile first.
+_SUSPECTS = parse_commandline(
+    """
+    -newgvn -loop-reroll -loop-interchange -loop-fusion -loop-unroll-and-jam -flattencfg
+    -loop-versioning-licm -irce -gvn-hoist -nary-reassociate -slsr -separate-const-offset-from-gep
+    """
+)
+_NEWGVN, _GVN = parse_commandline("-newgvn -gvn")
+_ROUNDS = 10
+# A round lasts at least this many times as long as confirming its result does.
+_ROUND_PER_CONFIRM = 5
+# When one run of the opening takes more of the time than this, the search only adds to it.
+_OPENING_SHARE_TO_FREEZE = 1 / 40
+_PORTFOLIO_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Ideas:
+    """What makes `refine` work. A benchmark switches each one off in turn."""
+
+    priors: bool = True
+    by_function: bool = True
+    racing: bool = True
+    sweep: bool = True
+    annealing: bool = True
+
+
+def prepare(context: JobContext) -> None:
+    read_priors()
+
+
+def refine(env: NativeEnv, context: JobContext, ideas: Ideas = Ideas()) -> None:
+    threads = ThreadPoolExecutor(context.nproc)
+    try:
+        search = _Search(env, context, ideas, threads)
+        search.run()
+    except BaseException:
+        # After Ctrl-C or a time-out, a long pass is not waited for.
+        threads.shutdown(wait=False, cancel_futures=True)
+        raise
+    threads.shutdown(cancel_futures=True)
+    context.notes.extend(search.remarks())
+
+
+class _Search:
+    def __init__(
+        self, env: NativeEnv, context: JobContext, ideas: Ideas, threads: ThreadPoolExecutor
+    ) -> None:
+        self.env, self.context, self.ideas, self.threads = env, context, ideas, threads
+        self.budget = Budget(context.search_time, context.max_passes)
+        self.priors = read_priors()
+        if not ideas.priors:
+            self.priors = Priors((), (), (1 / len(FLAGS),) * len(FLAGS), ())
+        # Candidates continue from here.
+        self.base = self.best = Result((), env.start, None)
+        self.latest = self.base
+        self.rejected = 0
+        self.failures_in_a_row = 0
+        self.banned: frozenset[int] = frozenset()
+
+    def run(self) -> None:
+        self._open()
+        if self._time_left() > 1.5 * self._confirm_seconds(()) and not self.budget.exhausted:
+            self._improve()
+
+    def remarks(self) -> list[str]:
+        remarks = []
+        if self.rejected:
+            remarks.append(f"refine set aside {self.rejected} result(s) that broke the program")
+        if self.context.check and self.best.actions and self.best.works is None:
+            remarks.append("refine could not check this result's behaviour within its budget")
+        return remarks
+
+    def _open(self) -> None:
+        """Runs the general sequence and, in case it breaks the program, a cautious form of it."""
+        general = self.priors.general
+        openings = [general, _without(general, {_NEWGVN})] if self.context.check else [general]
+        results = [future.result() for future in [self._confirm(each) for each in openings]]
+        for result in results:
+            self._accept(result)
+        self.latest = max(results, key=lambda result: (result.works is True, result.check_seconds))
+        if results[0].works is False:
+            self.banned = frozenset([_NEWGVN] if results[-1].works else _SUSPECTS)
+        opening_seconds = self.latest.seconds_per_pass * len(general)
+        if opening_seconds > (self.context.search_time or float("inf")) * _OPENING_SHARE_TO_FREEZE:
+            self.base = self.best = replace(self.best, candidate=())
+
+    def _improve(self) -> None:
+        scorer = Scorer(
+            self.env.pool,
+            self.base.state,
+            self.ideas.by_function,
+            patience=2.0 if self.ideas.racing else 0.0,
+            deadline=self.budget.deadline,
+            time_limit=2 + 300 * self.latest.seconds_per_pass if self.ideas.priors else None,
+        )
+        climb = self._new_climb(scorer)
+        climb.queue.extend(map(replacement, self._portfolio()))
+        if self.ideas.sweep:
+            climb.queue.extend(climb.mutate.sweep())
+        confirming: Future[Result] | None = None
+        confirmed = {self.best.candidate}
+        rounds = self._round_count()
+        for rounds_left in range(rounds, 0, -1):
+            share = self._share(rounds_left, climb.best.actions)
+            if rounds_left == 1:
+                scorer.deadline = share.deadline
+            self._spend(climb.run(share))
+            if rounds_left == 1:
+                climb.drain()
+            # The last round's best has been confirmed meanwhile, on one of the threads.
+            if confirming and not self._accept(confirming.result()):
+                climb.restart(self._retreat(confirming.result(), scorer))
+                climb.mutate.banned = self.banned
+            confirming = None
+            if climb.best.actions not in confirmed:
+                confirmed.add(climb.best.actions)
+                confirming = self._confirm(climb.best.actions)
+        if confirming:
+            self._accept(confirming.result())
+
+    def _new_climb(self, scorer: Scorer) -> Climb:
+        start = self._score(scorer, self.best.candidate or self._fresh_start())
+        size = self.best.state.count
+        mutate = Mutator(
+            random.Random(self.context.seed),
+            # A pass that never helped in training may still be this program's great gain.
+            [weight + 0.15 / len(FLAGS) for weight in self.priors.weights],
+            [self.priors.general, *self.priors.portfolio],
+            self.env.pool.local_actions,
+            head_share=min(0.3, max(0.03, 300 / max(size, 1))) if start.actions else 0.1,
+            banned=self.banned,
+        )
+        counted = self.context.search_time is None
+        return Climb(
+            scorer,
+            mutate,
+            self.threads,
+            window=COUNTED_WINDOW if counted else self.context.nproc,
+            in_order=counted,
+            pass_price=max(0.02, size * 1e-5),
+            heat=1 + size * 0.002 if self.ideas.annealing else 0.0,
+            best=start,
+        )
+
+    def _fresh_start(self) -> Actions:
+        return () if self.base.actions else _without(self.priors.general, self.banned)
+
+    def _portfolio(self) -> tuple[Actions, ...]:
+        """As many of the other learned sequences as a small share of the budget pays for."""
+        if self.base.actions:
+            return ()
+        length = max(len(self.priors.general), 1)
+        runs = self._time_left() * self.context.nproc / max(self.latest.seconds_per_pass, 1e-6)
+        if self.budget.passes_left is not None:
+            runs = min(runs, self.budget.passes_left)
+        affordable = int(min(runs * _PORTFOLIO_SHARE / length, len(self.priors.portfolio)))
+        return tuple(_without(each, self.banned) for each in self.priors.portfolio[:affordable])
+
+    def _retreat(self, broken: Result, scorer: Scorer) -> Scored:
+        """Goes back to what worked. If that was just tried, it bans the likeliest culprit too."""
+        if self.failures_in_a_row == 1 and self.best.works:
+            return self._score(scorer, self.best.candidate)
+        added = Counter(broken.candidate) - Counter(self.best.candidate)
+        present = [action for action in _SUSPECTS if action in broken.candidate]
+        if not present:
+            return self._score(scorer, self.best.candidate)
+        self.banned |= {next((action for action in present if action in added), present[0])}
+        return self._score(scorer, _without(broken.candidate, self.banned))
+
+    def _score(self, scorer: Scorer, actions: Actions) -> Scored:
+        actions = actions[: self.budget.passes_left]
+        self._spend(len(actions))
+        return scorer(actions) or Scored((), scorer.start.count)
+
+    def _confirm(self, candidate: Actions) -> Future[Result]:
+        passes = len((candidate + CLOSING)[: self.budget.passes_left])
+        self._spend(passes)
+        return self.threads.submit(
+            confirm,
+            self.env.pool,
+            self.base,
+            candidate,
+            passes,
+            self.context.check,
+            self.budget.deadline,
+        )
+
+    def _accept(self, result: Result) -> bool:
+        """Takes note of a confirmed result, and says whether it may work."""
+        if result.works is False:
+            self.rejected += 1
+            self.failures_in_a_row += 1
+            return False
+        self.failures_in_a_row = 0
+        if _merit(result) > _merit(self.best):
+            self.best = result
+            self.env.adopt(result.actions, result.state)
+            self.env.meter.record(0, result.state.count)
+        return True
+
+    def _spend(self, passes: int) -> None:
+        self.budget.spend(passes)
+        self.env.meter.record(passes)
+
+    def _time_left(self) -> float:
+        deadline = self.budget.deadline
+        return float("inf") if deadline is None else deadline - time.monotonic()
+
+    def _confirm_seconds(self, candidate: Actions) -> float:
+        passes = len(candidate) + len(CLOSING) + 10
+        return self.latest.seconds_per_pass * passes + self.latest.check_seconds
+
+    def _round_count(self) -> int:
+        shortest = _ROUND_PER_CONFIRM * max(self._confirm_seconds(self.best.candidate), 1e-3)
+        return int(max(1, min(_ROUNDS, self._time_left() / shortest)))
+
+    def _share(self, rounds_left: int, best: Actions) -> Budget:
+        """One round's part of what is left, once the last confirmation is provided for."""
+        seconds = passes = None
+        if self.budget.deadline is not None:
+            seconds = (self._time_left() - 1.3 * self._confirm_seconds(best) - 0.1) / rounds_left
+        if self.budget.passes_left is not None:
+            passes = (self.budget.passes_left - len(best) - len(CLOSING) - 10) // rounds_left
+        return Budget(seconds, passes)
+
+
+def _merit(result: Result) -> tuple[bool, int, int]:
+    """A result known to work beats any that is not. Then smaller is better, then shorter."""
+    return result.works is True and bool(result.actions), -result.state.count, -len(result.actions)
+
+
+def _without(actions: Actions, banned: set[int] | frozenset[int]) -> Actions:
+    """GVN stands in for a banned NewGVN. Other banned passes are left out."""
+    if _NEWGVN in banned:
+        actions = tuple(_GVN if action == _NEWGVN else action for action in actions)
+    return tuple(action for action in actions if action not in banned)

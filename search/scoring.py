@@ -1,0 +1,96 @@
+"""Scores pass sequences on one program with as little compiler work as it can."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+from llvm_env.engine_process import DeadlinePassed, EngineFault
+from llvm_env.pool import EnginePool
+from llvm_env.states import State
+
+Actions = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A sequence without its idle passes, and the instructions that it leaves."""
+
+    actions: Actions
+    size: float
+
+
+def best_prefix(
+    pool: EnginePool, state: State, actions: Sequence[int], deadline: float | None
+) -> tuple[Actions, State]:
+    """Runs `actions` exactly, as far as time and faults allow, and drops those that do nothing."""
+    best: tuple[Actions, State] = ((), state)
+    kept: list[int] = []
+    for action in actions:
+        try:
+            after = pool.step(state, action, deadline)
+        except EngineFault:
+            continue
+        except DeadlinePassed:
+            break
+        if after.key != state.key:
+            kept.append(action)
+            state = after
+            if state.count < best[1].count:
+                best = (tuple(kept), state)
+    return best
+
+
+def head_length(actions: Actions, local_actions: frozenset[int]) -> int:
+    """A sequence's head ends with its last pass that needs the whole module. The tail follows."""
+    length = len(actions)
+    while length and actions[length - 1] in local_actions:
+        length -= 1
+    return length
+
+
+@dataclass
+class Scorer:
+    """Runs a sequence's head exactly, and estimates its tail function by function."""
+
+    pool: EnginePool
+    start: State
+    by_function: bool = True
+    # See EnginePool.estimate.
+    patience: float = 0.0
+    deadline: float | None = None
+    # The most seconds for one sequence, so that a pass that hangs does not hold a core for long.
+    time_limit: float | None = None
+
+    def __call__(self, actions: Actions, rival: Scored | None = None) -> Scored | None:
+        """None for a sequence that faults, runs past the deadline or clearly loses to `rival`."""
+        deadline = self.deadline
+        if deadline is not None and self.time_limit is not None:
+            deadline = min(deadline, time.monotonic() + self.time_limit)
+        try:
+            return self._score(actions, rival, deadline)
+        except (EngineFault, DeadlinePassed):
+            return None
+
+    def _score(
+        self, actions: Actions, rival: Scored | None, deadline: float | None
+    ) -> Scored | None:
+        local = self.pool.local_actions if self.by_function else frozenset()
+        split = head_length(actions, local)
+        state = self.start
+        kept: list[int] = []
+        for action in actions[:split]:
+            after = self.pool.step(state, action, deadline)
+            if after.count > 4 * self.start.count + 1000:
+                return None
+            if after.key != state.key:
+                kept.append(action)
+                state = after
+        head, tail = tuple(kept), actions[split:]
+        if not tail:
+            return Scored(head, state.count)
+        rival_tail, patience = (), 0.0
+        if rival and rival.actions[: head_length(rival.actions, local)] == head:
+            rival_tail, patience = rival.actions[len(head) :], self.patience
+        estimate = self.pool.estimate(state, tail, rival_tail, patience, deadline)
+        return estimate and Scored((*head, *compress(tail, estimate.changed)), estimate.count)

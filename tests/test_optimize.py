@@ -1,0 +1,98 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from leaderboard.cli.main import main
+from leaderboard.optimization import Optimization, Size
+from leaderboard.report.optimization_report import format_optimization
+from leaderboard.sequence_file import read_sequence, sequence_text
+from llvm_env.actions import parse_flags
+from llvm_env.errors import InputError
+from llvm_env.verdict import Status, Verdict
+
+COUNTER = """
+#include <stdio.h>
+int main(void) {
+  int lines = 0, c;
+  while ((c = getchar()) != EOF) lines += c == '\\n';
+  printf("%d\\n", lines);
+  return 0;
+}
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("count é.c").write_text(COUNTER)
+    Path("my words.txt").write_text("a\nb\n")
+
+
+def test_a_saved_sequence_rebuilds_the_same_bitcode(capsys):
+    check = "--check={} < 'my words.txt' | tr 0-9 a-j > out.txt"
+    assert main(["optimize", "count é.c", "--max_passes=300", check]) == 0
+    printed = capsys.readouterr().out
+    assert "Behaviour: passed" in printed and "object bytes" in printed
+    assert not Path("out.txt").exists()
+    assert main(["optimize", "count é.c", "--replay=count é.opt.passes", "-o", "b/c.bc"]) == 0
+    assert Path("b/c.bc").read_bytes() == Path("count é.opt.bc").read_bytes()
+
+
+def test_a_replay_that_breaks_the_program_writes_nothing(capsys):
+    data = Path(__file__).parent / "data/miscompiled"
+    shutil.copy(data / "brighten.c", ".")
+    assert main(["optimize", "brighten.c", f"--replay={data / 'sequence.txt'}", "--check={}"]) == 1
+    assert "broken (prints different output)" in capsys.readouterr().out
+    assert not Path("brighten.opt.bc").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--check=./a.out"], "must name the program as {}"),
+        (["--check={} < missing.txt"], "can prove nothing: the original exits"),
+        (["--check={} 'open"], "not a complete shell command"),
+        (["--output=count é.c"], "would destroy"),
+        (["--replay=my words.txt"], "line 1: 'a' is not one of the 124 passes"),
+        (["--search_time=0"], "positive number"),
+    ],
+)
+def test_bad_input_is_named(flags, cause, capsys):
+    assert main(["optimize", "count é.c", *flags]) == 2
+    assert cause in capsys.readouterr().err
+    assert Path("count é.c").read_text() == COUNTER
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"# passboard sequence, version 1\n-sroa\n-early-cse\n",
+        "-sroa\r\n\r\n–early-cse  # tidy\r\n".encode("utf-16"),
+        "opt -sroa -early-cse input.bc -o output.bc".encode("utf-8-sig"),
+    ],
+)
+def test_sequences_read_however_they_were_saved(content):
+    Path("s").write_bytes(content)
+    assert read_sequence(Path("s")) == parse_flags(["-sroa", "-early-cse"])
+
+
+def test_empty_and_newer_sequence_files():
+    Path("s").write_text(sequence_text([]))
+    assert read_sequence(Path("s")) == ()
+    for text, cause in (("", "no sequence"), ("# passboard sequence, version 2", "newer")):
+        Path("s").write_text(text)
+        with pytest.raises(InputError, match=cause):
+            read_sequence(Path("s"))
+
+
+def test_the_report_admits_losses():
+    def report(final):
+        verdict = Verdict(Status.PASSED)
+        return format_optimization(
+            Optimization((), b"", Size(200, 900), Size(100, 500), final, verdict, ())
+        )
+
+    assert "-Oz is better: it leaves 7 fewer" in report(Size(107, 400))
+    assert "20 bytes larger than at -Oz, though it has fewer" in report(Size(90, 520))
+    assert "larger" not in report(Size(90, 500))
