@@ -1,5 +1,6 @@
 """Fills an empty folder with one part of the toolchain: LLVM, CompilerGym or the engine."""
 
+import compileall
 import contextlib
 import os
 import shlex
@@ -83,6 +84,8 @@ def install_compiler_gym(folder: Path, llvm: Path) -> None:
             shutil.rmtree(folder / "downloads")
         # The service looks for libraries in its own folder.
         shutil.copy(llvm / "lib/libtinfo.so.5", package / "envs/llvm/service")
+        # As pip would. Where Python may not write bytecode, each referee would compile it again.
+        compileall.compile_dir(package, quiet=2)
         advance()
 
 
