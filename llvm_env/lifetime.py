@@ -13,13 +13,13 @@ from pathlib import Path
 
 from llvm_env.errors import PassboardError
 
-# The watcher makes the folder itself, so the folder never exists unwatched. The second removal is
-# for a dying process that was still writing, and for folders that a program made read-only.
+# The watcher makes the folder itself, so the folder never exists unwatched. After kill -9 it removes
+# it twice, as dying children may still write. The last try is for folders made read-only.
 _KEEP_FOLDER = """
 trap '' HUP INT TERM PIPE
 mkdir -m 700 -- "$1" 2>&1 || exit
 echo
-read _
+read _ || { rm -rf -- "$1"; sleep 1; }
 rm -rf -- "$1" || { sleep 1; chmod -R u+rwx -- "$1"; rm -rf -- "$1"; }
 """
 _KEEP_GROUP = "read _; kill -KILL 0"
