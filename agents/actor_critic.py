@@ -38,6 +38,7 @@ class ActorCriticTrainer(nn.Module):
         self.optimizer = torch.optim.Adam(network.parameters(), options.learning_rate, fused=True)
         self.mean = MovingAverage(options.mean_smoothing)
         self.deviation = MovingAverage(options.std_smoothing)
+        self._explored_share = options.exploration / len(options.flags)
 
     def update(self, trajectories: Sequence[Trajectory]) -> float:
         """Learns from episodes that `agent` played. Returns the loss."""
@@ -48,6 +49,10 @@ class ActorCriticTrainer(nn.Module):
 
         logits, values = self.network.logits_and_values(batch)
         advantages = (returns - values).detach()
-        actor_loss = -(chosen(logits.log_softmax(1), choices) * advantages).sum()
+        log_probs = chosen(logits.log_softmax(1), choices)
+        # Exploring keeps taking actions that the policy has given up. Pushing those down further
+        # would send the logits to infinity, and the policy with them.
+        given_up = (log_probs.exp() < self._explored_share) & (advantages < 0)
+        actor_loss = -(log_probs * advantages.masked_fill(given_up, 0.0)).sum()
         critic_loss = nn.functional.smooth_l1_loss(values, returns, reduction="sum")
         return descend(self.optimizer, actor_loss + critic_loss)

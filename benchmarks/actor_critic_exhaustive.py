@@ -1,10 +1,11 @@
-"""How near does actor-critic come to the best of its whole space? On crc32, with its defaults.
+"""How near does actor-critic come to the best of its whole space? On crc32, over three seeds.
 
-python benchmarks/actor_critic_exhaustive.py [SEEDS]
+python benchmarks/actor_critic_exhaustive.py [EXPLORATION ...]
 """
 
 import contextlib
 import io
+import itertools
 import sys
 import tempfile
 from pathlib import Path
@@ -44,16 +45,19 @@ def main() -> int:
     with EnginePool(1) as pool, tempfile.TemporaryDirectory() as folder:
         best = exhaustive(NativeEnv(wheel_crc32(), pool), task)
         print(f"Exhaustive search: {best.episode_reward:.4f}  {best.commandline()}", flush=True)
-        for seed in range(int(sys.argv[1]) if sys.argv[1:] else 3):
-            path = Path(folder, f"{seed}.safetensors")
+        for exploration, seed in itertools.product(sys.argv[1:] or ["0.1"], range(3)):
+            path = Path(folder, f"{exploration}-{seed}.safetensors")
             plan = Plan(checkpoint=path, train_dataset="crc32-v1", eval_trials=0, device="cpu")
             with contextlib.redirect_stdout(io.StringIO()):
-                train("actor_critic", {"seed": seed}, plan)
+                train("actor_critic", {"seed": seed, "exploration": float(exploration)}, plan)
             env = NativeEnv(wheel_crc32(), pool)
             play(checkpoint.load(path).agent(), Episode(env, task), None)
             shares.append(env.episode_reward / best.episode_reward)
             figures = f"{env.episode_reward:.4f} ({shares[-1]:.1%})"
-            print(f"Seed {seed}, greedy rollout: {figures}  {env.commandline()}", flush=True)
+            print(
+                f"--exploration={exploration} --seed={seed}: {figures}  {env.commandline()}",
+                flush=True,
+            )
     return int(min(shares) < LEAST_SHARE)
 
 

@@ -1,6 +1,6 @@
 """Does each family and mode learn? Three seeds of each, against the same weights untrained.
 
-python benchmarks/learning_curves.py FOLDER [--study=modes|reinforce] [--only=NAME ...]
+python benchmarks/learning_curves.py FOLDER [--study=modes|reinforce] [--dataset=crc32-v1]
 
 Checkpoints are kept in FOLDER, so an interrupted run goes on where it stopped. The study
 `reinforce` compares episode lengths and temperatures. All budgets are counted, so the figures
@@ -9,6 +9,7 @@ do not depend on the machine's load.
 
 import argparse
 import contextlib
+import hashlib
 import io
 import math
 import os
@@ -22,6 +23,7 @@ from matplotlib.figure import Figure
 from tabulate import tabulate
 
 from agents import checkpoint
+from agents.options import options_for
 from agents.plan import Plan
 from agents.registry import new_network
 from agents.rollouts import Agent, Rollout, collect
@@ -32,34 +34,34 @@ from llvm_env.pool import EnginePool
 from llvm_env.program_source import ProgramSource
 
 SEEDS = (0, 1, 2)
-TEST_EPISODES = 100
+TEST_EPISODES = 40
 # Name: (agent, episodes, the options that differ from its defaults).
 Variant = tuple[str, int, dict[str, Any]]
 MODES: dict[str, Variant] = {
-    "ppo": ("ppo", 400, {}),
-    "actor_critic": ("actor_critic", 2000, {}),
+    "ppo": ("ppo", 200, {}),
+    "actor_critic": ("actor_critic", 300, {}),
     **{
-        f"graph_ppo {mode}": ("graph_ppo", 480, {"mode": mode})
+        f"graph_ppo {mode}": ("graph_ppo", 240, {"mode": mode})
         for mode in ("mlp", "gnn", "gnn_attention", "transformer")
     },
-    "reinforce hard": ("reinforce", 1000, {"mode": "hard"}),
-    "reinforce soft": ("reinforce", 1000, {"mode": "soft"}),
-    "reinforce pyro unif": ("reinforce", 1000, {"mode": "pyro"}),
+    "reinforce hard": ("reinforce", 300, {"mode": "hard"}),
+    "reinforce soft": ("reinforce", 300, {"mode": "soft"}),
+    "reinforce pyro unif": ("reinforce", 300, {"mode": "pyro"}),
     "reinforce pyro pi plate": (
         "reinforce",
-        1000,
+        300,
         {"mode": "pyro", "prior": "pi", "model": "plate"},
     ),
 }
 REINFORCE: dict[str, Variant] = {
-    **{f"hard length {n}": ("reinforce", 1000, {"episode_len": n}) for n in (5, 10, 20)},
+    **{f"hard length {n}": ("reinforce", 300, {"episode_len": n}) for n in (5, 10, 20)},
     **{
-        f"{mode} temperature {t}": ("reinforce", 1000, {"mode": mode, "temperature": t})
+        f"{mode} temperature {t}": ("reinforce", 300, {"mode": mode, "temperature": t})
         for mode in ("soft", "pyro")
         for t in (1.0, 0.1, 0.01)
     },
 }
-STUDIES = {"modes": ("crc32-v1", MODES), "reinforce": ("starter-v1", REINFORCE)}
+STUDIES = {"modes": MODES, "reinforce": REINFORCE}
 
 
 def sampled_reward(agent: Agent, programs: ProgramSource, pool: EnginePool) -> float:
@@ -93,11 +95,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--study", choices=STUDIES, default="modes")
+    parser.add_argument("--dataset", default="crc32-v1")
     parser.add_argument("--only", action="append", help="Variants whose names begin with this.")
     parser.add_argument("--nproc", type=int, default=len(os.sched_getaffinity(0)))
     args = parser.parse_args()
     torch.set_num_threads(1)
-    dataset, variants = STUDIES[args.study]
+    dataset, variants = args.dataset, STUDIES[args.study]
     variants = {n: v for n, v in variants.items() if n.startswith(tuple(args.only or [""]))}
     programs = ProgramSource(dataset)
 
@@ -113,7 +116,10 @@ def main() -> int:
     for number, (name, variant) in enumerate(variants.items(), start=1):
         curves, before, after = [], [], []
         for seed in SEEDS:
-            path = args.folder / f"{name.replace(' ', '-')}-{seed}.safetensors"
+            # Named by its settings, so that the studies share what they have in common.
+            key = repr((dataset, variant[1], options_for(variant[0], variant[2])))
+            digest = hashlib.sha256(key.encode()).hexdigest()[:8]
+            path = args.folder / f"{variant[0]}-{digest}-{seed}.safetensors"
             curves.append(trained(variant, seed, dataset, path, args.nproc))
             agent = checkpoint.load(path).agent()
             untrained = Agent(agent.options, new_network(agent.options, seed))

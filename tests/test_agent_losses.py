@@ -115,6 +115,17 @@ def test_actor_critic_update():
     assert loss == close(-LOG_PI @ advantages + smooth_l1)
 
 
+@pytest.mark.parametrize(("rewards", "counted"), [([1.0, 1.0], [1, 1]), ([-1.0, 1.0], [0, 1])])
+def test_exploring_does_not_push_down_what_the_policy_has_given_up(rewards, counted):
+    # Exploring takes each action 3 times in 10. The policy gives action 0 less, and action 2 more.
+    trainer = trainer_with_fixed_outputs(
+        "actor_critic", "action_head", "value_head", exploration=0.9
+    )
+    trainer.update([played(trainer, [0, 2], rewards)])
+    advantages = rewards[0] * np.array([1, -1]) / math.sqrt(2) - VALUE
+    assert first_gradient(trainer, "action_head") == close(-(advantages * counted) @ SCORE[:2])
+
+
 @pytest.mark.parametrize("output", ["softmax", "log_softmax"])
 @pytest.mark.parametrize(("mode", "temperature"), [("hard", 0), ("soft", 0.3)])
 def test_reinforce_update(mode, temperature, output):
