@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import ModuleType
 
-from leaderboard.harness import drop_in, policies, policy_pickle
+from leaderboard.harness import drop_in, policies, policy_pickle, script_flags
 from leaderboard.record import Settings
 from llvm_env.errors import InputError
 from llvm_env.job_context import JobContext
@@ -38,8 +38,6 @@ def load_policy(assignment: Assignment) -> LoadedPolicy:
         return LoadedPolicy(getattr(module, policies.BUILT_INS[settings.policy].function), module)
     policy = assignment.policy
     if not callable(policy):
-        from leaderboard.harness import script_flags
-
         drop_in.install()
         script_flags.define()
         if policy is None:
@@ -47,6 +45,7 @@ def load_policy(assignment: Assignment) -> LoadedPolicy:
             script_flags.set_from(settings)
         else:
             policy = policy_pickle.unpack(policy)
+    script_flags.share_cores(settings)
     return LoadedPolicy(lambda env, _: policy(env))
 
 

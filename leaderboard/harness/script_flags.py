@@ -81,3 +81,10 @@ def set_from(settings: Settings) -> None:
             elif isinstance(value, float) and value.is_integer() and type(flag.value) is int:
                 value = int(value)
             flag.value = value
+
+
+def share_cores(settings: Settings) -> None:
+    """`FLAGS.nproc` defaults to the whole machine, and a job may have only a part of it."""
+    home = FLAGS.find_module_defining_flag("nproc") or ""
+    if home == run_flags.__name__ or home.startswith("compiler_gym."):
+        FLAGS["nproc"].value = settings.nproc

@@ -119,6 +119,21 @@ def test_built_ins_work_in_a_folder_that_has_its_own_agents_and_search(shell, ti
     assert "[1/3] a" in output and " left" in output
 
 
+def test_a_scripts_nproc_is_its_share_of_the_machine(shell, tiny):
+    shell.write(
+        "mine.py",
+        """
+        from absl import flags
+        from leaderboard import eval_llvm_instcount_policy
+
+        eval_llvm_instcount_policy(lambda env: print("cores:", flags.FLAGS.nproc))
+        """,
+    )
+    words = (f"--test_dataset={tiny}", "--n=1", "--max_benchmarks=1", "--backend=native")
+    status, output = shell.run(*words, "--jobs=1024", program=["mine.py"])
+    assert status == 0 and "cores: 1\n" in output, output
+
+
 def test_a_script_gets_help_and_status_2_for_an_unknown_flag(shell):
     shell.write(
         "mine.py",
