@@ -158,14 +158,14 @@ def test_quoted_figures_stand_beside_ours_and_take_no_rank(tmp_path, lines):
 
 
 def test_names_stay_text(tmp_path, table):
-    name = "=1+1|<b>&*a*_b_ $x^$ %#\\[r]\x1b[31m"
+    name = "=1+1|<b>&*a*_b_ $x^$ %#\\[r](s)\x1b[31m"
     shown = name.replace("\x1b", "\\x1b")
     write_run(tmp_path / f"{name}.csv", cbench_rows(900, best_so_far=((0.1, 900),)))
     assert shown in table(tmp_path)
     assert json.loads(table(tmp_path, "--format=json"))["entries"][0]["entry"] == name
     (record,) = csv.DictReader(io.StringIO(table(tmp_path, "--format=csv")))
     assert (record["rank"], record["entry"]) == ("1", f"'{shown}")
-    escaped = r"=1+1|&lt;b&gt;&amp;*a*_b_ $x^$ %#\[r]\x1b[31m"
+    escaped = r"=1+1|&lt;b&gt;&amp;*a*_b_ $x^$ %#\[r](s)\x1b[31m"
     assert f">{escaped}</td>" in MarkdownIt("js-default").render(
         table(tmp_path, "--format=markdown")
     )
