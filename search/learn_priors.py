@@ -31,9 +31,11 @@ _FIRST_GUESS = """
     -instcombine -mldst-motion -gvn-hoist -simplifycfg -newgvn -instcombine -simplifycfg
 """
 # In mean reward. It keeps the general sequence short enough for the largest programs.
-_PASS_PRICE = 4e-5
+_PASS_PRICE = 1.5e-5
 _PATIENCE = 1.3
 _SAVES = 20
+# For a pass that changes a program without helping. An edit that helps earns ten times as much.
+_ACTIVE_CREDIT = 0.001
 
 
 class _Together:
@@ -102,7 +104,8 @@ def learn(
                 climb.drain()
                 portfolio.append(climb.best.actions)
                 for action, weight in enumerate(climb.mutate.weights):
-                    credit[action] += weight * climb.mutate.activity[action] ** 2
+                    helped = weight - priors.weights[action]
+                    credit[action] += helped + _ACTIVE_CREDIT * climb.mutate.activity[action] ** 3
                 print(f"{program.name}: {start.size} -> {climb.best.size}", flush=True)
         if portfolio:
             weights = tuple(weight / sum(credit) for weight in credit)

@@ -89,8 +89,11 @@ class Scorer:
         head, tail = tuple(kept), actions[split:]
         if not tail:
             return Scored(head, state.count)
-        rival_tail, patience = (), 0.0
+        rival_tail: Actions = ()
+        patience = 0.0
         if rival and rival.actions[: head_length(rival.actions, local)] == head:
             rival_tail, patience = rival.actions[len(head) :], self.patience
         estimate = self.pool.estimate(state, tail, rival_tail, patience, deadline)
-        return estimate and Scored((*head, *compress(tail, estimate.changed)), estimate.count)
+        if estimate is None:
+            return None
+        return Scored((*head, *compress(tail, estimate.changed)), estimate.count)

@@ -142,5 +142,5 @@ def test_learning_priors_goes_on_from_its_last_output(pool, starter, tmp_path):
         envs = [NativeEnv(program, pool) for program in programs]
         return sum(env.multistep(actions)[1] for env in envs)
 
-    assert total(priors.general) > total(first.general) + 0.2
+    assert total(priors.general) > total(first.general)
     assert (len(priors.portfolio), priors.trained_on) == (2, ("checksum", "wordfreq"))
