@@ -47,8 +47,8 @@ def train(agent: str | None, given: Mapping[str, Any], plan: Plan) -> History:
     with _one_thread():
         state = begin(agent, given, plan)
         if plan.episodes is None and plan.train_time is None:
-            episodes, seconds = state.options.default_budget
-            plan = replace(plan, episodes=episodes, train_time=seconds)
+            plan = replace(plan, episodes=state.budget[0], train_time=state.budget[1])
+        state.budget = plan.episodes, plan.train_time
         programs = ProgramSource(**state.source)
         toolchain.engine_binary()  # A first build must not eat into --train_time.
         log = TrainingLog(plan.checkpoint)
@@ -202,7 +202,7 @@ class _Loop:
 
     def _summarise(self) -> None:
         history, plan = self._history, self._plan
-        if history.episodes == self._earlier_episodes and plan.episodes != 0:
+        if history.episodes == self._earlier_episodes and (plan.resume or plan.episodes != 0):
             if plan.episodes is not None and history.episodes >= plan.episodes:
                 print(f"It has played {history.episodes:,} episodes. Raise --episodes to go on.")
             else:

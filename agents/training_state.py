@@ -30,6 +30,8 @@ class TrainingState:
     trained_on: TrainedOn
     # The arguments of the ProgramSource.
     source: dict[str, Any]
+    # (episodes, seconds), for a run that is given no budget of its own.
+    budget: tuple[int | None, float | None]
 
     def to_checkpoint(self) -> Checkpoint:
         tensors = {f"history.{name}": tensor for name, tensor in self.history.tensors().items()}
@@ -39,6 +41,7 @@ class TrainingState:
                 tensors |= {f"adam.{run}.{index}.{name}": t for name, t in moments.items()}
         training = {
             "source": self.source,
+            "budget": self.budget,
             "episodes": self.history.episodes,
             "programs": self.history.programs,
         }
@@ -77,6 +80,7 @@ def begin(agent: str | None, given: Mapping[str, Any], plan: Plan) -> TrainingSt
         History([[] for _ in networks]),
         start.trained_on if start else TrainedOn(),
         _source(plan, "starter-v1"),
+        options.default_budget,
     )
 
 
@@ -99,9 +103,10 @@ def _resumed(
             _restore_optimizer(trainer.optimizer, stored, f"adam.{run}.")
         history = History.from_tensors(stored.part("history."), stored.training["programs"])
         source = dict(stored.training["source"])
+        episodes, seconds = stored.training.get("budget", options.default_budget)
     except (InputError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"The training state in {plan.checkpoint} is damaged: {error}") from None
-    return TrainingState(options, trainers, history, stored.trained_on, source)
+    return TrainingState(options, trainers, history, stored.trained_on, source, (episodes, seconds))
 
 
 def _restore_optimizer(optimizer: torch.optim.Adam, stored: Checkpoint, prefix: str) -> None:

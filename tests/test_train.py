@@ -178,7 +178,8 @@ def test_trouble_leaves_a_checkpoint_to_go_on_from(trouble, tmp_path, monkeypatc
     assert train(words) == (1 if trouble.startswith("crash") else 130)
     saved = {"crash": 5, "crash in an update": 0}.get(trouble, 6)
     assert checkpoint.load(tmp_path / "a.safetensors").training["episodes"] == saved
-    assert train(f"{words} --resume") == 0
+    # It remembers its budget.
+    assert train("--resume") == 0
     assert_same_training(tmp_path, "whole", "a")
 
 

@@ -67,7 +67,7 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
 
     define(str, "agent", f"One of {', '.join(OPTIONS)}.")
     define(str, "checkpoint", "The file to write. Default: AGENT.safetensors.")
-    define(bool, "resume", "Go on from --checkpoint, with its options and programs.", False)
+    define(bool, "resume", "Go on from --checkpoint, with its options, programs and budget.", False)
     define(bool, "overwrite", "Replace --checkpoint if it exists.", False)
     define(str, "init", "Start from the weights in this checkpoint or PPO state dict.")
     define(str, "train_dataset", "A dataset's name, or a folder. Default: starter-v1.")
