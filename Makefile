@@ -4,7 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The locked NumPy has no wheel beyond Python 3.14, so there pip chooses the versions.
 LOCK := $$($(BIN)/python -c 'import sys; print("-c requirements.lock" * (sys.version_info < (3, 15)))')
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(LOCK)
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(LOCK) \
+  --config-settings editable_mode=compat
 
 .PHONY: run test lint tables baselines lock clean
 
