@@ -35,6 +35,7 @@ from llvm_env.program_source import ProgramSource
 
 SEEDS = (0, 1, 2)
 TEST_EPISODES = 40
+CLEAR_GAIN = 0.2
 # Name: (agent, episodes, the options that differ from its defaults).
 Variant = tuple[str, int, dict[str, Any]]
 MODES: dict[str, Variant] = {
@@ -133,10 +134,17 @@ def main() -> int:
         axes.set_title(name, fontsize=10)
         axes.set_ylim(min(*before, 0) - 0.2, 1.15)
         cells = (", ".join(f"{reward:.2f}" for reward in rewards) for rewards in (before, after))
-        rows.append((name, variant[1], *cells, "yes" if min(after) > max(before) else "no"))
+        clear = min(after) > max(before) + CLEAR_GAIN
+        rows.append((name, variant[1], *cells, "yes" if clear else "no"))
 
     figure.savefig(args.folder / f"{args.study}.png", dpi=90)
-    headers = ("Agent", "Episodes", "Untrained", "Trained", "Every seed above every untrained one")
+    headers = (
+        "Agent",
+        "Episodes",
+        "Untrained",
+        "Trained",
+        f"Worst is {CLEAR_GAIN} above best untrained",
+    )
     print(tabulate(rows, headers, tablefmt="github"))
     return int(args.study == "modes" and any(row[-1] == "no" for row in rows))
 
