@@ -1,9 +1,12 @@
 import os
+import signal
 
 import pytest
 
 # Before anything is imported or started, so that no test can reach a dataset's host.
 os.environ["PASSBOARD_NODOWNLOAD"] = "1"
+# A shell's background job ignores Ctrl-C and hands that on, so the tests of it would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
