@@ -1,3 +1,6 @@
+import os
+import shlex
+
 from leaderboard import quickstart
 from leaderboard.csv_reader import read_csv
 from llvm_env import cache, toolchain
@@ -31,4 +34,6 @@ def test_without_cbench_it_says_so_and_runs_the_small_starter_programs(
     assert [row.benchmark for row in read_csv(tmp_path / quickstart.RESULTS)] == [smallest.uri]
     output = capsys.readouterr().out
     assert "passboard datasets install cbench-v1" in output
-    assert output.endswith("passboard run --policy=greedy --n=1 --test_dataset=starter-v1\n")
+    executable, *words = shlex.split(output.splitlines()[-1])
+    assert os.access(executable, os.X_OK)
+    assert words == ["run", "--policy=greedy", "--n=1", "--test_dataset=starter-v1"]
