@@ -13,8 +13,8 @@ from pathlib import Path
 
 from llvm_env.errors import PassboardError
 
-# The watcher makes the folder itself, so the folder never exists unwatched. After kill -9 it removes
-# it twice, as dying children may still write. The last try is for folders made read-only.
+# The watcher makes the folder itself, so the folder never exists unwatched. After kill -9 it
+# removes it twice, as dying children may still write. The last try is for read-only folders.
 _KEEP_FOLDER = """
 trap '' HUP INT TERM PIPE
 mkdir -m 700 -- "$1" 2>&1 || exit

@@ -12,6 +12,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from llvm_env.actions import FLAGS, parse_flags
 from llvm_env.datasets import select_programs
@@ -30,8 +31,12 @@ _FIRST_GUESS = """
     -correlated-propagation -instcombine -simplifycfg -reassociate -gvn -memcpyopt -dse -bdce -adce
     -instcombine -mldst-motion -gvn-hoist -simplifycfg -newgvn -instcombine -simplifycfg
 """
-# In mean reward. It keeps the general sequence short enough for the largest programs.
-_PASS_PRICE = 1.5e-5
+_FIRST_QUICK_GUESS = (
+    "-sroa -simplifycfg -early-cse-memssa -instcombine -gvn-hoist -gvn -simplifycfg"
+)
+# What a pass must add to the mean reward to stay in the sequence.
+_GENERAL_PRICE = 1.5e-5
+_QUICK_PRICE = 4e-4
 _PATIENCE = 1.3
 _SAVES = 20
 # For a pass that changes a program without helping. An edit that helps earns ten times as much.
@@ -73,22 +78,41 @@ class _Together:
 
 
 def learn(
-    programs: list[Program], output: Path, passes_each: int, passes_together: int, seed: int
+    programs: list[Program],
+    output: Path,
+    passes_each: int,
+    passes_general: int,
+    passes_quick: int,
+    seed: int,
 ) -> None:
     if output.exists():
         priors = read_priors(output)
     else:
         uniform = (1 / len(FLAGS),) * len(FLAGS)
-        priors = Priors(parse_flags(_FIRST_GUESS.split()), (), uniform, ())
+        priors = Priors(
+            parse_flags(_FIRST_GUESS.split()),
+            parse_flags(_FIRST_QUICK_GUESS.split()),
+            (),
+            uniform,
+            (),
+        )
     trained_on = tuple(sorted({*priors.trained_on, *(program.name for program in programs)}))
     priors = replace(priors, trained_on=trained_on)
     nproc = len(os.sched_getaffinity(0))
     with EnginePool(nproc) as pool, ThreadPoolExecutor(nproc) as threads:
 
-        def climb_from(start: Scored, score: Score, price: float, head_share: float) -> Climb:
+        def climb_from(
+            start: Scored,
+            score: Score,
+            price: float,
+            head_share: float,
+            banned: frozenset[int] = frozenset(),
+        ) -> Climb:
             donors = [priors.general, *priors.portfolio]
             weights = list(priors.weights)
-            mutate = Mutator(random.Random(seed), weights, donors, pool.local_actions, head_share)
+            mutate = Mutator(
+                random.Random(seed), weights, donors, pool.local_actions, head_share, banned
+            )
             climb = Climb(score, mutate, threads, nproc, False, price, 0.0, start)
             climb.queue.extend(mutate.sweep())
             return climb
@@ -99,7 +123,7 @@ def learn(
             pool.forget()
             scorer = Scorer(pool, pool.open(program)[0], patience=2.0)
             if start := scorer(priors.general):
-                climb = climb_from(start, scorer, start.size * _PASS_PRICE, 0.1)
+                climb = climb_from(start, scorer, start.size * _GENERAL_PRICE, 0.1)
                 climb.run(Budget(None, int(passes_each / math.sqrt(1 + start.size / 1000))))
                 climb.drain()
                 portfolio.append(climb.best.actions)
@@ -113,15 +137,22 @@ def learn(
             write_priors(priors, output)
 
         together = _Together(pool, programs)
-        if passes_together and (start := together(priors.general, None)):
-            climb = climb_from(start, together, _PASS_PRICE, 0.05)
-            climb.queue.extendleft(map(replacement, priors.portfolio))
+        for name, passes, price, banned in (
+            ("general", passes_general, _GENERAL_PRICE, frozenset()),
+            ("quick", passes_quick, _QUICK_PRICE, frozenset(parse_flags(["-newgvn"]))),
+        ):
+            if not passes or not (start := together(getattr(priors, name), None)):
+                continue
+            climb = climb_from(start, together, price, 0.05, banned)
+            if not banned:
+                climb.queue.extendleft(map(replacement, priors.portfolio))
             for _ in range(_SAVES):
-                climb.run(Budget(None, passes_together // _SAVES))
+                climb.run(Budget(None, passes // _SAVES))
                 climb.drain()
-                write_priors(replace(priors, general=climb.best.actions), output)
-                length = len(climb.best.actions)
-                print(f"mean reward {-climb.best.size:.4f} with {length} passes", flush=True)
+                best: Any = climb.best.actions
+                priors = replace(priors, **{name: best})
+                write_priors(priors, output)
+                print(f"{name}: reward {-climb.best.size:.4f}, {len(best)} passes", flush=True)
 
 
 def main() -> None:
@@ -131,11 +162,14 @@ def main() -> None:
     parser.add_argument("dataset")
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--passes_each", type=int, default=50_000)
-    parser.add_argument("--passes_together", type=int, default=120_000)
+    parser.add_argument("--passes_general", type=int, default=80_000)
+    parser.add_argument("--passes_quick", type=int, default=8_000)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     programs = select_programs(args.dataset)
-    learn(programs, args.output, args.passes_each, args.passes_together, args.seed)
+    learn(
+        programs, args.output, args.passes_each, args.passes_general, args.passes_quick, args.seed
+    )
 
 
 if __name__ == "__main__":

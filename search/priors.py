@@ -16,6 +16,8 @@ _VERSION = 1
 class Priors:
     # The sequence that did best over all training programs together.
     general: Actions
+    # The same at a far higher price for each pass, and without NewGVN.
+    quick: Actions
     # For each training program, the sequence that did best on it.
     portfolio: tuple[Actions, ...]
     # For each action, its share of the edits that helped.
@@ -28,6 +30,7 @@ def read_priors(path: Path = PRIORS_FILE) -> Priors:
     stored = json.loads(path.read_text())
     return Priors(
         general=parse_flags(stored["general"].split()),
+        quick=parse_flags(stored["quick"].split()),
         portfolio=tuple(parse_flags(sequence.split()) for sequence in stored["portfolio"]),
         weights=tuple(stored["weights"][flag] for flag in FLAGS),
         trained_on=tuple(stored["trained_on"]),
@@ -43,6 +46,7 @@ def write_priors(priors: Priors, path: Path) -> None:
         "version": _VERSION,
         "trained_on": priors.trained_on,
         "general": spelled(priors.general),
+        "quick": spelled(priors.quick),
         "portfolio": [spelled(sequence) for sequence in priors.portfolio],
         "weights": {
             flag: round(weight / total, 5)

@@ -67,10 +67,11 @@ class _Search:
         self.budget = Budget(context.search_time, context.max_passes)
         self.priors = read_priors()
         if not ideas.priors:
-            self.priors = Priors((), (), (1 / len(FLAGS),) * len(FLAGS), ())
+            self.priors = Priors((), (), (), (1 / len(FLAGS),) * len(FLAGS), ())
         # Candidates continue from here.
         self.base = self.best = Result((), env.start, None)
-        self.latest = self.base
+        # The result whose timings tell how long a confirmation takes.
+        self.typical = self.base
         self.rejected = 0
         self.failures_in_a_row = 0
         self.banned: frozenset[int] = frozenset()
@@ -89,17 +90,19 @@ class _Search:
         return remarks
 
     def _open(self) -> None:
-        """Runs the general sequence and, in case it breaks the program, a cautious form of it."""
-        general = self.priors.general
-        openings = [general, _without(general, {_NEWGVN})] if self.context.check else [general]
-        results = [future.result() for future in [self._confirm(each) for each in openings]]
-        for result in results:
-            self._accept(result)
-        self.latest = max(results, key=lambda result: (result.works is True, result.check_seconds))
-        if results[0].works is False:
-            self.banned = frozenset([_NEWGVN] if results[-1].works else _SUSPECTS)
-        opening_seconds = self.latest.seconds_per_pass * len(general)
-        if opening_seconds > (self.context.search_time or float("inf")) * _OPENING_SHARE_TO_FREEZE:
+        """Runs the general sequence, and a quick one in case that is too slow or miscompiles."""
+        openings = [self._confirm(self.priors.quick), self._confirm(self.priors.general)]
+        quick, general = (opening.result() for opening in openings)
+        self._accept(quick)
+        self.typical = general
+        if not self._accept(general):
+            # The check of a broken program can last until its time limit.
+            self.typical = replace(general, check_seconds=quick.check_seconds)
+            self.banned = frozenset([_NEWGVN] if quick.works else _SUSPECTS)
+            if self._time_left() > self._confirm_seconds(general.candidate):
+                self._accept(self._confirm(_without(general.candidate, self.banned)).result())
+        seconds = general.seconds_per_pass * len(general.candidate)
+        if seconds > (self.context.search_time or float("inf")) * _OPENING_SHARE_TO_FREEZE:
             self.base = self.best = replace(self.best, candidate=())
 
     def _improve(self) -> None:
@@ -109,7 +112,7 @@ class _Search:
             self.ideas.by_function,
             patience=2.0 if self.ideas.racing else 0.0,
             deadline=self.budget.deadline,
-            time_limit=2 + 300 * self.latest.seconds_per_pass if self.ideas.priors else None,
+            time_limit=2 + 300 * self.typical.seconds_per_pass if self.ideas.priors else None,
         )
         climb = self._new_climb(scorer)
         climb.queue.extend(map(replacement, self._portfolio()))
@@ -168,7 +171,7 @@ class _Search:
         if self.base.actions:
             return ()
         length = max(len(self.priors.general), 1)
-        runs = self._time_left() * self.context.nproc / max(self.latest.seconds_per_pass, 1e-6)
+        runs = self._time_left() * self.context.nproc / max(self.typical.seconds_per_pass, 1e-6)
         if self.budget.passes_left is not None:
             runs = min(runs, self.budget.passes_left)
         affordable = int(min(runs * _PORTFOLIO_SHARE / length, len(self.priors.portfolio)))
@@ -226,7 +229,7 @@ class _Search:
 
     def _confirm_seconds(self, candidate: Actions) -> float:
         passes = len(candidate) + len(CLOSING) + 10
-        return self.latest.seconds_per_pass * passes + self.latest.check_seconds
+        return self.typical.seconds_per_pass * passes + self.typical.check_seconds
 
     def _round_count(self) -> int:
         shortest = _ROUND_PER_CONFIRM * max(self._confirm_seconds(self.best.candidate), 1e-3)

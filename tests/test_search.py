@@ -135,7 +135,7 @@ def test_learning_priors_goes_on_from_its_last_output(pool, starter, tmp_path):
     programs = [starter["checksum"], starter["wordfreq"]]
     first = replace(read_priors(), general=parse_flags(["-mem2reg"]), portfolio=(), trained_on=())
     write_priors(first, tmp_path / "priors.json")
-    learn_priors.learn(programs, tmp_path / "priors.json", 1000, 2000, seed=0)
+    learn_priors.learn(programs, tmp_path / "priors.json", 1000, 2000, 400, seed=0)
     priors = read_priors(tmp_path / "priors.json")
 
     def total(actions):
