@@ -1,5 +1,6 @@
 """Turns `optimize --check=COMMAND` into a way to run the program."""
 
+import glob
 import os
 import shlex
 from dataclasses import replace
@@ -35,11 +36,11 @@ def _files_named(command: str) -> tuple[tuple[str, Path], ...]:
         for name in dict.fromkeys(map(os.path.normpath, (word, word.partition("=")[2]))):
             if name == "." or os.path.isabs(name):
                 continue
-            is_pattern = not os.path.lexists(name) and ("*" in name or "?" in name)
-            for path in filter(os.path.exists, Path().glob(name) if is_pattern else [Path(name)]):
+            for path in map(Path, [name] if os.path.exists(name) else glob.glob(name)):
                 if path.parts[0] == "..":
                     raise InputError(
                         f"--check runs in a scratch folder, so give {word} as an absolute path."
                     )
-                files[str(path)] = path.absolute()
+                if os.path.exists(path):  # not a dangling link
+                    files[str(path)] = path.absolute()
     return tuple(files.items())

@@ -3,11 +3,14 @@ from pathlib import Path
 
 import pytest
 
+from leaderboard.check_command import with_check_command
 from leaderboard.cli.main import main
 from leaderboard.optimization import Optimization, Size
 from leaderboard.report.optimization_report import format_optimization
 from leaderboard.sequence_file import read_sequence, sequence_text
 from llvm_env.actions import parse_flags
+from llvm_env.behaviour import Checker
+from llvm_env.datasets import program_from_files
 from llvm_env.errors import InputError
 from llvm_env.verdict import Status, Verdict
 
@@ -39,6 +42,18 @@ def test_a_saved_sequence_rebuilds_the_same_bitcode(capsys):
     assert Path("b/c.bc").read_bytes() == Path("count é.opt.bc").read_bytes()
 
 
+def test_a_check_gets_the_files_of_any_pattern_and_can_run_a_folders_scripts():
+    Path("cases").mkdir()
+    Path("cases/run").write_text('#!/bin/sh\n"$1" && cat 1.in\n')
+    Path("cases/run").chmod(0o755)
+    Path("1.in").write_text("one")
+    program = program_from_files(["count é.c"])
+    program = with_check_command(program, "for d in cases; do $d/run {} [12].in a**b; done")
+    assert [name for name, _ in program.run.invocations[0].files] == ["cases", "1.in"]
+    with Checker(program) as checker:
+        assert checker.check(program.bitcode).status is Status.PASSED
+
+
 def test_a_replay_that_breaks_the_program_writes_nothing(capsys):
     data = Path(__file__).parent / "data/miscompiled"
     shutil.copy(data / "brighten.c", ".")
@@ -55,6 +70,12 @@ def test_a_replay_that_breaks_the_program_writes_nothing(capsys):
         (["--check={} 'open"], "not a complete shell command"),
         (["--output=count é.c"], "would destroy"),
         (["--replay=my words.txt"], "line 1: 'a' is not one of the 124 passes"),
+        (["--output=/"], "Cannot write /"),
+        (["--output=" + "a" * 300], "name too long"),
+        (["--output=my words.txt/a.bc"], "Cannot write"),
+        (["--output=other.c"], "names source text"),
+        (["."], "Give an --output outside that folder"),
+        (["--replay=~no-such-user/s"], "Cannot read ~no-such-user/s"),
         (["--search_time=0"], "positive number"),
     ],
 )

@@ -75,12 +75,15 @@ def main(flags: FlagValues, args: list[str]) -> int:
         raise InputError(f"--search_time must be a positive number of seconds, not {seconds}.")
     if flags.replay is not None and (seconds or flags.max_passes):
         raise InputError("--replay searches for nothing: leave out --search_time and --max_passes.")
-    output = Path(os.path.expanduser(flags.output or f"{Path(args[0]).resolve().stem}.opt.bc"))
-    _check_writable(output, [*args, flags.replay])
+    name = Path(os.path.realpath(args[0])).stem
+    output = Path(os.path.expanduser(flags.output or f"{name}.opt.bc"))
+    replay = None if flags.replay is None else os.path.expanduser(flags.replay)
+    _check_writable(output, [*args, replay])
+    _check_spares_sources(output, args)
     passes_file = None if flags.replay is not None else output.with_suffix(".passes")
     if passes_file:
         _check_writable(passes_file, [*args, str(output)])
-    actions = None if flags.replay is None else read_sequence(Path(flags.replay).expanduser())
+    actions = None if replay is None else read_sequence(Path(replay))
     program = program_from_files(args)
     if flags.check is not None:
         program = with_check_command(program, flags.check)
@@ -103,8 +106,28 @@ def main(flags: FlagValues, args: list[str]) -> int:
 
 
 def _check_writable(path: Path, others: list[str | None]) -> None:
-    if any(other and path.resolve() == Path(other).resolve() for other in others):
+    real = Path(os.path.realpath(path))
+    if any(other and real == Path(os.path.realpath(other)) for other in others):
         raise InputError(f"Writing {path} would destroy a file in use. Give another --output.")
-    folder = next(parent for parent in path.resolve().parents if parent.exists())
-    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+    try:
+        nearest = next(place for place in (real, *real.parents) if place.exists())
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    # The file itself must be no folder, and what is to hold it must be one.
+    if nearest.is_dir() == (nearest == real) or not os.access(nearest, os.W_OK):
         raise InputError(f"Cannot write {path}. Give another --output.")
+
+
+def _check_spares_sources(output: Path, sources: list[str]) -> None:
+    suffix = output.suffix.lower()
+    # As in `optimize -o main.c util.c`, where the output's name was left out.
+    if suffix in (".c", ".h", ".ll"):
+        raise InputError(f"The output is bitcode, and {output} names source text. End it in .bc.")
+    for source in sources:
+        if suffix == ".bc" and Path(os.path.realpath(output)).is_relative_to(
+            os.path.realpath(source)
+        ):
+            raise InputError(
+                f"Every .bc file in {source} is part of the program, as {output} would be. "
+                "Give an --output outside that folder."
+            )

@@ -120,11 +120,16 @@ def _copy_inputs(invocation: Invocation, work: Path) -> None:
         if isinstance(source, bytes):
             target.write_bytes(source)
         elif source.is_dir():
-            shutil.copytree(source, target, copy_function=shutil.copyfile, dirs_exist_ok=True)
+            shutil.copytree(source, target, copy_function=_copy_file, dirs_exist_ok=True)
         else:
-            shutil.copyfile(source, target)
-            if os.access(source, os.X_OK):
-                target.chmod(0o755)
+            _copy_file(source, target)
+
+
+def _copy_file(source: str | Path, target: str | Path) -> None:
+    """The copy is writable even if the source is not, and a script stays executable."""
+    shutil.copyfile(source, target)
+    if os.access(source, os.X_OK):
+        os.chmod(target, 0o755)
 
 
 def _contents(work: Path, shape_only: bool) -> dict[str, Content]:
