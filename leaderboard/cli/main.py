@@ -4,6 +4,7 @@ A subcommand is a module with `USAGE`, `define_flags(flags)` and `main(flags, ar
 """
 
 import difflib
+import errno
 import importlib
 import io
 import os
@@ -30,6 +31,8 @@ COMMANDS = {
 }
 INTERRUPTED = 130
 _BROKEN_PIPE = 141
+# Even asking whether such a path exists raises.
+_UNUSABLE_PATH = (errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG)
 _HELP_WORDS = ("-h", "-help", "--help", "--helpshort", "--helpfull")
 
 
@@ -58,6 +61,13 @@ def exit_status_of(command: Callable[[], int]) -> int:
         # As after `passboard table | head`. Python flushes once more at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BROKEN_PIPE
+    except (OSError, RuntimeError) as error:
+        # Before Python 3.13, pathlib turns a circle of links into a RuntimeError.
+        cause = error if isinstance(error, OSError) else error.__context__
+        if not (isinstance(cause, OSError) and cause.errno in _UNUSABLE_PATH and cause.filename):
+            raise
+        print(f"passboard: Cannot use {cause.filename}: {cause.strerror}.", file=sys.stderr)
+        return InputError.exit_status
 
 
 def parse_flags(flags: absl_flags.FlagValues, words: Sequence[str]) -> list[str]:

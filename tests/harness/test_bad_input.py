@@ -6,6 +6,8 @@ import pytest
 from leaderboard import InputError, evaluate
 from leaderboard.cli.main import COMMANDS, main
 
+TOO_LONG = "a" * 300
+
 
 @pytest.mark.parametrize(
     ("words", "cause"),
@@ -39,6 +41,11 @@ from leaderboard.cli.main import COMMANDS, main
         ("run --policy=greedy --leaderboard_results=/dev/null", "not an ordinary file"),
         ("run --policy=greedy --leaderboard_results=x --leaderboard_logfile=x", "the results"),
         ("run --policy=greedy --leaderboard_results=x --validation_logfile=x", "the results"),
+        (f"run --policy=greedy --leaderboard_results={TOO_LONG}.csv", "name too long"),
+        (f"run --policy=greedy --validation_logfile={TOO_LONG}", "name too long"),
+        (f"run --policy=agent --checkpoint={TOO_LONG}", "name too long"),
+        (f"run --policy={TOO_LONG}.py:policy", "name too long"),
+        (f"exec {TOO_LONG}.py", "name too long"),
         ("exec", "Name the script"),
         ("exec absent.py --n=1", "'absent.py' does not exist"),
     ],
@@ -51,6 +58,15 @@ def test_bad_usage_gets_one_message_and_no_files(words, cause, tiny, tmp_path, m
     (message,) = capsys.readouterr().err.splitlines()
     assert cause in message
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_link_to_itself_is_no_place_for_results(tiny, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "x").symlink_to("x")
+    assert (
+        main(["run", "--policy=greedy", f"--test_dataset={tiny}", "--leaderboard_results=x"]) == 2
+    )
+    assert "symbolic links" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
