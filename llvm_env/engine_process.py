@@ -74,7 +74,7 @@ class EngineProcess:
 
     def ensure_started(self) -> None:
         """Also replaces a process that was killed while idle, which is no fault of a pass."""
-        if self._process is not None and self._process.poll() is None:
+        if self._process is not None and not self._has_ended(os.WNOHANG):
             return
         self.stop()
         self._process = subprocess.Popen(
@@ -159,8 +159,19 @@ class EngineProcess:
         assert self._process is not None
         return int(Path(f"/proc/{self._process.pid}/statm").read_bytes().split()[1]) * mmap.PAGESIZE
 
-    def _death(self) -> EngineFault:
+    def _has_ended(self, options: int = 0) -> bool:
+        """Waits for the process to end, but leaves it unreaped: `stop` still reads its CPU time."""
         assert self._process is not None
-        status = self._process.wait()
+        try:
+            return bool(os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOWAIT | options))
+        except ChildProcessError:
+            return True
+
+    def _death(self) -> EngineFault:
+        self._has_ended()
+        assert self._process is not None
+        process = self._process
+        self.stop()
+        status = process.returncode
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         return EngineFault(f"the compiler crashed ({cause})")

@@ -119,6 +119,15 @@ def test_a_crashing_pass_ends_only_its_own_episode(starter):
         assert gained > 0 and not done
 
 
+def test_the_cpu_time_of_a_crashed_engine_still_counts(starter):
+    with EnginePool(1) as pool:
+        env = NativeEnv(starter["script"], pool)
+        env.step(FLAGS.index("-sroa"))
+        before = pool.cpu_seconds
+        assert env.step(FLAGS.index("-slsr"))[2]
+        assert pool.cpu_seconds >= before > 0
+
+
 def test_a_hanging_pass_ends_its_episode(crc32):
     with EnginePool(1, pass_timeout=1) as pool:
         env = NativeEnv(crc32, pool)
