@@ -76,6 +76,7 @@ def test_a_replay_that_breaks_the_program_writes_nothing(capsys):
         (["--output=other.c"], "names source text"),
         (["."], "Give an --output outside that folder"),
         (["--replay=~no-such-user/s"], "Cannot read ~no-such-user/s"),
+        (["--nproc=100000"], "from 1 to 1,024"),
         (["--search_time=0"], "positive number"),
     ],
 )

@@ -63,6 +63,7 @@ def define_flags(flags: FlagValues) -> None:
 def main(flags: FlagValues, args: list[str]) -> int:
     from leaderboard import optimization
     from leaderboard.check_command import with_check_command
+    from leaderboard.harness.settings import MAX_PROCESSES, check_whole_number
     from leaderboard.report.optimization_report import format_optimization
     from leaderboard.sequence_file import read_sequence, sequence_text
     from llvm_env.datasets import program_from_files
@@ -70,6 +71,8 @@ def main(flags: FlagValues, args: list[str]) -> int:
 
     if not args:
         raise InputError("Give the program's files, as in: passboard optimize main.c util.c")
+    if flags.nproc is not None:
+        check_whole_number("nproc", flags.nproc, 1, MAX_PROCESSES)
     seconds = flags.search_time
     if seconds is not None and not 0 < seconds < float("inf"):
         raise InputError(f"--search_time must be a positive number of seconds, not {seconds}.")
