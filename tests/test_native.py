@@ -17,6 +17,9 @@ from llvm_env.native import NativeEnv
 from llvm_env.pool import EnginePool
 from llvm_env.program import Program
 
+# The order of uses that these leave depends on memory addresses, so it differs in any two runs.
+BY_ADDRESS = ("-newgvn", "-gvn-hoist")
+
 
 def passes(text):
     return list(parse_flags(text.split()))
@@ -60,10 +63,20 @@ def test_a_fork_equals_a_replay(starter, seed):
             env = env.fork()
             # With its live modules gone, the engine must start from the snapshot.
             forking.forget()
-            # The order of uses that NewGVN leaves depends on addresses, in any two runs.
-            action = FLAGS.index(rng.choice([flag for flag in FLAGS if flag != "-newgvn"]))
+            action = FLAGS.index(rng.choice([flag for flag in FLAGS if flag not in BY_ADDRESS]))
             assert env.step(action)[1:3] == replay.step(action)[1:3]
             assert env.state_key == replay.state_key, env.commandline()
+
+
+def test_a_snapshot_keeps_the_spare_room_of_phis(pool, starter):
+    env = NativeEnv(starter["script"], pool)
+    env.multistep(passes("-sroa -loop-rotate -simplifycfg -jump-threading"))
+    fork = env.fork()
+    snapshot, _ = fork.engine_state.recipe
+    instructions_with_room = int.from_bytes(snapshot[-4:], "little")
+    assert instructions_with_room > 0
+    pool.forget()
+    assert fork.step(FLAGS.index("-barrier"))[3]["action_had_no_effect"]
 
 
 def test_a_state_changes_exactly_when_its_module_does(starter):
@@ -220,6 +233,7 @@ def test_the_rest_of_compiler_gyms_api_points_to_the_other_back_end(pool, crc32)
     env = NativeEnv(crc32, pool)
     for use in (
         lambda: env.write_bitcode,
+        lambda: env.state,
         lambda: env.observation["Programl"],
         lambda: env.step(0, observation_spaces=["Ir"]),
     ):

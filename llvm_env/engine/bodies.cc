@@ -1,5 +1,6 @@
 #include "bodies.h"
 
+#include "capacity.h"
 #include "digest.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/Support/xxhash.h"
@@ -28,7 +29,7 @@ void eraseBlocks(Function& function) {
 BodyStore::BodyStore(LLVMContext& context) : placeholderBlock_(BasicBlock::Create(context)) {}
 
 BodyStore::~BodyStore() {
-  for (Instruction* pattern : patterns_) pattern->deleteValue();
+  for (Pattern& pattern : patterns_) pattern.instruction->deleteValue();
 }
 
 uint32_t BodyStore::patternOf(const Instruction& instruction) {
@@ -53,7 +54,7 @@ uint32_t BodyStore::patternOf(const Instruction& instruction) {
         operand = UndefValue::get(operand->getType());
       }
     }
-    patterns_.push_back(pattern);
+    patterns_.push_back({pattern, spareOperands(instruction)});
     bytes_ += 128 + sizeof(Use) * pattern->getNumOperands();
   }
   return entry->second;
@@ -122,7 +123,9 @@ void BodyStore::restore(Id id, Function& function) const {
   size_t firstInstruction = locals.size();
   auto block = function.begin();
   for (size_t at = 0; at < body.code.size();) {
-    Instruction* instruction = patterns_[body.code[at]]->clone();
+    const Pattern& pattern = patterns_[body.code[at]];
+    Instruction* instruction = pattern.instruction->clone();
+    if (pattern.spareOperands) addSpareOperands(*instruction, pattern.spareOperands);
     at += 1 + instruction->getNumOperands() * (isa<PHINode>(instruction) ? 2 : 1);
     block->getInstList().push_back(instruction);
     locals.push_back(instruction);

@@ -36,13 +36,18 @@ class BodyStore {
     std::vector<uint32_t> useOrders;
   };
 
+  struct Pattern {
+    llvm::Instruction* instruction;
+    unsigned spareOperands;
+  };
+
   uint32_t patternOf(const llvm::Instruction& instruction);
   uint32_t reference(const llvm::Value* value);
 
   std::deque<Body> bodies_;
   llvm::DenseMap<uint64_t, Id> bodyIds_;
   // Instructions with placeholders for operands, to be cloned.
-  std::vector<llvm::Instruction*> patterns_;
+  std::vector<Pattern> patterns_;
   llvm::DenseMap<uint64_t, uint32_t> patternIds_;
   std::unique_ptr<llvm::BasicBlock> placeholderBlock_;
   // Constants and globals. Function passes never free them, so pointers to them stay good.

@@ -1,5 +1,6 @@
 #include "digest.h"
 
+#include "capacity.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Instructions.h"
@@ -237,6 +238,8 @@ uint64_t instructionSettings(const Instruction& instruction) {
     addAtomicity(hash << store->getAlignment() << store->isVolatile(), *store);
   } else if (auto* compare = dyn_cast<CmpInst>(&instruction)) {
     hash << compare->getPredicate();
+  } else if (isa<PHINode>(instruction) || isa<SwitchInst>(instruction)) {
+    hash << spareOperands(instruction);
   } else if (auto* call = dyn_cast<CallBase>(&instruction)) {
     hash << call->getCallingConv() << call->getNumOperandBundles();
     if (auto* plain = dyn_cast<CallInst>(call)) hash << plain->getTailCallKind();

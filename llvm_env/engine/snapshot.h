@@ -28,7 +28,7 @@ std::unique_ptr<OwnedModule> loadProgram(llvm::StringRef bitcode);
 // Ordinary bitcode, which forgets the order of each value's uses.
 std::string plainBitcode(const llvm::Module& module);
 
-// A snapshot keeps all that a later pass can see: use-list order, and dead constants.
+// A snapshot keeps all that a later pass can see: use-list order, dead constants and spare room.
 std::string saveSnapshot(llvm::Module& module);
 std::unique_ptr<OwnedModule> loadSnapshot(llvm::StringRef snapshot);
 
