@@ -44,7 +44,7 @@ class Trial(Episode):
 
     def step(self, choice: int) -> float:
         reward = super().step(choice)
-        state = self.env.state if isinstance(self.env, NativeEnv) else None
+        state = self.env.engine_state if isinstance(self.env, NativeEnv) else None
         # Only the native engine knows for certain that a pass did nothing and can be left out.
         if self.changes[-1] or not (state or self.fault):
             removed = self.latest.removed + round(reward * self._scale)

@@ -25,8 +25,8 @@ def first_difference(env: NativeEnv, referee: Referee, seed: int, length: int) -
                 return ""
             return f"{where}: {info.get('error_details', 'only the referee fails')}"
         count, autophase = expected[index]
-        if env.state.count != count:
-            return f"{where}: {env.state.count} instructions, and {count} on the referee"
+        if env.engine_state.count != count:
+            return f"{where}: {env.engine_state.count} instructions, and {count} on the referee"
         if tuple(env.observation["Autophase"]) != tuple(autophase):
             return f"{where}: Autophase differs"
     return ""

@@ -22,7 +22,9 @@ _thread_locks: dict[Path, threading.Lock] = {}
 def cache_dir() -> Path:
     """Where the toolchain and the datasets are kept. It may not exist yet."""
     chosen = os.environ.get("PASSBOARD_CACHE")
-    folder = Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("passboard")
+    folder = (
+        Path(os.path.expanduser(chosen)) if chosen else platformdirs.user_cache_path("passboard")
+    )
     return folder.absolute()
 
 

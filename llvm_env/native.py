@@ -75,7 +75,7 @@ class NativeEnv:
         return _Observations(self)
 
     @property
-    def state(self) -> State:
+    def engine_state(self) -> State:
         return self._state
 
     @property

@@ -30,7 +30,7 @@ def nevergrad_search(
             future = wait(pending, return_when=FIRST_COMPLETED).done.pop()
         actions, state = future.result()
         optimizer.tell(pending.pop(future), state.count)
-        if (state.count, len(actions)) < (env.state.count, len(env.actions)):
+        if (state.count, len(actions)) < (env.engine_state.count, len(env.actions)):
             env.adopt(actions, state)
             env.meter.record(0, state.count)
 

@@ -36,7 +36,7 @@ def test_a_counted_search_gains_repeats_and_replays(policy, pool, referee, start
     assert first.actions == second.actions
     assert first.episode_reward > 0.5
     assert first.meter.passes_asked <= 700
-    assert referee.replay(first.program, first.actions).final == first.state.count
+    assert referee.replay(first.program, first.actions).final == first.engine_state.count
 
 
 @pytest.mark.parametrize("policy", SEARCHES)
@@ -48,7 +48,7 @@ def test_a_tiny_budget_does_no_harm(policy, limit, pool, crc32):
 
 
 def test_greedy_gives_the_published_result_on_crc32(pool, crc32):
-    assert searched(greedy, crc32, pool).state.count == 114
+    assert searched(greedy, crc32, pool).engine_state.count == 114
 
 
 def test_greedy_breaks_ties_towards_the_highest_action(pool, starter):
@@ -95,7 +95,7 @@ def test_refine_gives_one_result_on_any_number_of_cores(starter):
 
 def test_refine_beats_greedy_and_keeps_no_idle_pass(pool, starter):
     env = searched(refine, starter["routes"], pool, max_passes=8000)
-    assert env.state.count < searched(greedy, env.program, pool).state.count
+    assert env.engine_state.count < searched(greedy, env.program, pool).engine_state.count
     replay = NativeEnv(env.program, pool)
     assert not any(replay.step(action)[3]["action_had_no_effect"] for action in env.actions)
 
@@ -113,7 +113,7 @@ def test_refine_turns_down_a_smaller_result_that_is_wrong(limit, pool, monkeypat
         env = searched(refine, spread, pool, check=checker.works, notes=notes, **limit)
         assert not checker.check(env.observation["Bitcode"]).failed
     assert env.episode_reward > 0.9
-    assert env.state.count > unchecked.state.count
+    assert env.engine_state.count > unchecked.engine_state.count
     assert "broke the program" in notes[0]
 
 

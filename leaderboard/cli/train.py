@@ -121,8 +121,10 @@ def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
             given.setdefault("seeds", _SMOKE_SEEDS)
     if not (flags.resume or flags.init):
         options_for(flags.agent, given)  # A mistake need not wait for PyTorch to load.
-    values["checkpoint"] = Path(flags.checkpoint or f"{flags.agent}.safetensors").expanduser()
-    values["init"] = Path(flags.init).expanduser() if flags.init else None
+    values["checkpoint"] = Path(
+        os.path.expanduser(flags.checkpoint or f"{flags.agent}.safetensors")
+    )
+    values["init"] = Path(os.path.expanduser(flags.init)) if flags.init else None
     values["benchmarks"] = tuple(filter(None, map(str.strip, (flags.benchmarks or "").split(","))))
     values["nproc"] = len(os.sched_getaffinity(0)) if flags.nproc is None else flags.nproc
     plan = Plan(**values)
