@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from llvm_env.actions import FLAGS, parse_flags
@@ -25,7 +24,6 @@ class Priors:
     trained_on: tuple[str, ...]
 
 
-@cache
 def read_priors(path: Path = PRIORS_FILE) -> Priors:
     stored = json.loads(path.read_text())
     return Priors(

@@ -42,10 +42,6 @@ class Ideas:
     annealing: bool = True
 
 
-def prepare(context: JobContext) -> None:
-    read_priors()
-
-
 def refine(env: NativeEnv, context: JobContext, ideas: Ideas = Ideas()) -> None:
     threads = ThreadPoolExecutor(context.nproc)
     try:
