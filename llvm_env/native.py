@@ -80,7 +80,7 @@ class NativeEnv:
 
     @property
     def state_key(self) -> int:
-        """Equal for two envs exactly when their modules are."""
+        """Equal for two envs when their modules are, apart from the spelling of local names."""
         return self._state.key
 
     def reset(self, benchmark: object = None, **unsupported: object) -> Any:

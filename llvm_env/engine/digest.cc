@@ -1,6 +1,7 @@
 #include "digest.h"
 
 #include "capacity.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Instructions.h"
@@ -16,6 +17,16 @@ namespace {
 template <typename Access>
 void addAtomicity(Hash& hash, const Access& access) {
   hash << uint64_t(access.getOrdering()) << access.getSyncScopeID();
+}
+
+// An outlined function is named after a block, whose numeric suffix depends on the module's past.
+uint64_t nameOf(const GlobalValue& global) {
+  if (!global.hasLocalLinkage()) return xxHash64(global.getName());
+  Hash hash;
+  for (char letter : global.getName()) {
+    if (!isDigit(letter)) hash << letter;
+  }
+  return hash.value;
 }
 
 class Digester {
@@ -168,7 +179,7 @@ class Digester {
   }
 
   void addGlobal(Hash& hash, const GlobalValue& global) {
-    hash << of(&global) << xxHash64(global.getName()) << global.getLinkage()
+    hash << of(&global) << nameOf(global) << global.getLinkage()
          << global.getVisibility() << uint64_t(global.getUnnamedAddr()) << global.isDSOLocal()
          << global.getThreadLocalMode() << global.getDLLStorageClass();
     for (const Value* operand : global.operand_values()) hash << (operand ? of(operand) : 0);
