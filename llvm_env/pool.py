@@ -2,13 +2,14 @@
 
 import struct
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 from llvm_env.actions import FLAGS
-from llvm_env.engine_process import EngineFault, EngineProcess, Op
+from llvm_env.engine_process import DeadlinePassed, EngineFault, EngineProcess, Op
 from llvm_env.errors import InputError
 from llvm_env.program import Program
 from llvm_env.states import State, TransitionCache
@@ -249,6 +250,8 @@ class _Lease:
         deadline: float | None = None,
         sketch: bool = False,
     ) -> None:
+        if deadline is not None and time.monotonic() >= deadline:
+            raise DeadlinePassed
         self._pool = pool
         self._deadline = deadline
         self.engine = pool._acquire(state, sketch)

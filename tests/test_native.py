@@ -166,8 +166,12 @@ def test_a_deadline_cuts_a_pass_short(crc32):
         start, _ = pool.open(crc32)
         engine_of(pool).suspend()
         with pytest.raises(DeadlinePassed):
-            pool.step(start, FLAGS.index("-gvn"), time.monotonic())
+            pool.step(start, FLAGS.index("-gvn"), time.monotonic() + 1)
         assert pool.step(start, FLAGS.index("-gvn")).count < start.count
+        run = pool.passes_run
+        with pytest.raises(DeadlinePassed):
+            pool.step(start, FLAGS.index("-sroa"), time.monotonic())
+        assert pool.passes_run == run
 
 
 def test_an_engine_killed_while_idle_costs_nothing(crc32):
