@@ -2,7 +2,6 @@
 
 import contextlib
 import enum
-import mmap
 import os
 import select
 import signal
@@ -10,6 +9,8 @@ import struct
 import subprocess
 import time
 from pathlib import Path
+
+import psutil
 
 from llvm_env import toolchain
 from llvm_env.errors import PassboardError
@@ -37,6 +38,7 @@ class Op(enum.IntEnum):
     ESTIMATE = 12  # patience, length, actions, rival's -> count, passes run, dropped?, changed
     FORGET = 13
     BITCODE_AT_OZ = 14  # program -> bitcode
+    TRIAL = 15  # as STEP, but in a fork of the process, so the slot keeps its module
 
 
 class EngineFault(PassboardError):
@@ -69,7 +71,7 @@ class EngineProcess:
         if process is not None:
             with contextlib.suppress(OSError):
                 fields = Path(f"/proc/{process.pid}/stat").read_bytes().rsplit(b")", 1)[1].split()
-                running = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+                running = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
         return self._cpu_seconds_of_ended + running
 
     def ensure_started(self) -> None:
@@ -157,7 +159,13 @@ class EngineProcess:
 
     def _resident_bytes(self) -> int:
         assert self._process is not None
-        return int(Path(f"/proc/{self._process.pid}/statm").read_bytes().split()[1]) * mmap.PAGESIZE
+        engine = psutil.Process(self._process.pid)
+        sizes = [engine.memory_info().rss]
+        # Finding a trial's process is slow, so only a long request looks for it.
+        if time.monotonic() - self._asked_at > 2:
+            with contextlib.suppress(psutil.Error):
+                sizes += [trial.memory_info().rss for trial in engine.children()]
+        return max(sizes)
 
     def _has_ended(self, options: int = 0) -> bool:
         """Waits for the process to end, but leaves it unreaped: `stop` still reads its CPU time."""

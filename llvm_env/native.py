@@ -95,6 +95,7 @@ class NativeEnv:
         self.actions = list(actions)
         self._state = state
         self._fault = ""
+        self._is_trial = False
 
     def step(self, action: int, **unsupported: object) -> Step:
         self._refuse("step", unsupported)
@@ -106,8 +107,9 @@ class NativeEnv:
         for action in [_checked(action) for action in actions]:
             if self._fault:
                 break
+            trial, self._is_trial = self._is_trial, False
             try:
-                self._state = self.pool.step(self._state, action)
+                self._state = self.pool.step(self._state, action, trial=trial)
                 self.actions.append(action)
             except EngineFault as fault:
                 self._fault = str(fault)
@@ -127,6 +129,9 @@ class NativeEnv:
         fork = object.__new__(type(self))
         fork.__dict__.update(self.__dict__)
         fork.adopt(self.actions, self._state)
+        # When a state is forked again and again, each fork is there to try one pass.
+        self._state.forks += 1
+        fork._is_trial = self._state.forks > 2
         return fork
 
     def commandline(self) -> str:

@@ -24,6 +24,8 @@ _MAX_RECIPE_LENGTH = 48
 # An engine keeps several modules live, so that envs that take turns need no reloading.
 _MAX_LIVE_MODULES = 8
 _MAX_LIVE_INSTRUCTIONS = 200_000
+# From this size on, forking the engine costs clearly less than loading the module again.
+_SMALLEST_TRIAL = 20_000
 _MAX_SKETCHES = 40
 # For loading and saving, which a short limit on passes must not cut off.
 _HOUSEKEEPING_TIMEOUT = 600.0
@@ -124,21 +126,27 @@ class EnginePool:
         with _Lease(self) as lease:
             return lease.ask(Op.BITCODE_AT_OZ, 0, program.bitcode)
 
-    def step(self, state: State, action: int, deadline: float | None = None) -> State:
+    def step(
+        self, state: State, action: int, deadline: float | None = None, trial: bool = False
+    ) -> State:
+        """`trial` says that `state` is likelier to be needed next than the result is."""
         if cached := self.cache.get(state, action):
             return cached
         with _Lease(self, state, deadline) as lease:
             slot = self._revive(lease, state)
             if len(state.recipe[1]) >= _MAX_RECIPE_LENGTH:
                 self._save(lease, state, slot)
-            del lease.engine.modules[state.key]
+            op = Op.TRIAL if trial and state.count >= _SMALLEST_TRIAL else Op.STEP
+            if op is Op.STEP:
+                del lease.engine.modules[state.key]
             try:
-                reply = lease.ask(Op.STEP, slot, bytes([action]), self._pass_timeout)
+                reply = lease.ask(op, slot, bytes([action]), self._pass_timeout)
             except EngineFault as fault:
                 raise EngineFault(f"{FLAGS[action]}: {fault}") from None
             key, count, microseconds = _STEP_REPLY.unpack(reply)
             self._count_passes(1, microseconds / 1e6)
-            lease.engine.modules[key] = slot
+            if op is Op.STEP:
+                lease.engine.modules[key] = slot
         snapshot, path = state.recipe
         changed = key != state.key
         result = State(key, count, (snapshot, path + bytes([action]))) if changed else state

@@ -18,6 +18,7 @@ class State:
     recipe: tuple[bytes, bytes]
     # Kept once asked for, so that a rollout over cached steps needs no engine at all.
     autophase: bytes | None = None
+    forks: int = 0
 
 
 class TransitionCache:

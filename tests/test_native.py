@@ -141,6 +141,23 @@ def test_the_cpu_time_of_a_crashed_engine_still_counts(starter):
         assert pool.cpu_seconds >= before > 0
 
 
+def test_trials_in_a_forked_engine_equal_plain_steps(starter, monkeypatch):
+    def outcomes():
+        with EnginePool(1) as pool:
+            env = NativeEnv(starter["script"], pool)
+            env.step(FLAGS.index("-sroa"))
+            seen = []
+            for action in passes("-dce -die -gvn -slsr -instcombine -barrier -reg2mem"):
+                fork = env.fork()
+                seen.append((fork.step(action)[1:], fork.state_key))
+            return seen, list(fork.observation["Autophase"])
+
+    plain = outcomes()
+    monkeypatch.setattr("llvm_env.pool._SMALLEST_TRIAL", 0)
+    assert outcomes() == plain
+    assert [done for (_, done, _), _ in plain[0]].count(True) == 1
+
+
 def test_a_hanging_pass_ends_its_episode(crc32):
     with EnginePool(1, pass_timeout=1) as pool:
         env = NativeEnv(crc32, pool)

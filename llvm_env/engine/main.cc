@@ -1,7 +1,9 @@
 // The engine's request loop. engine_process.py is the other end, and describes each request.
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -24,7 +26,7 @@ namespace {
 
 enum class Op : uint32_t {
   Open, CountAtOz, SetBase, Restore, Step, Snapshot, Bitcode, Ir, Autophase, BlockGraph,
-  LocalActions, OpenSketch, Estimate, Forget, BitcodeAtOz,
+  LocalActions, OpenSketch, Estimate, Forget, BitcodeAtOz, Trial,
 };
 
 struct Request {
@@ -61,6 +63,7 @@ class Engine {
  public:
   std::string answer(const Request& request, std::string& payload) {
     std::unique_ptr<OwnedModule>& live = modules_[request.slot];
+    if (request.op != Op::Trial) readyForTrials_.reset();
     switch (request.op) {
       case Op::Open:
         // CompilerGym's reset makes this round trip, which reorders uses.
@@ -78,6 +81,7 @@ class Engine {
         live = loadSnapshot(base_);
         for (uint8_t action : payload) runAction(action, *live->module);
         return {};
+      case Op::Trial:
       case Op::Step: {
         uint64_t before = cpuMicroseconds();
         bool claimsChange = runAction(uint8_t(payload[0]), *live->module);
@@ -118,6 +122,15 @@ class Engine {
         return {};
     }
     throw Refusal("unknown request");
+  }
+
+  // A trial's copy cannot pass on what it verifies, so the module it starts from is noted here.
+  void prepareTrials(uint32_t slot) {
+    if (readyForTrials_ == slot) return;
+    Digest state = digest(*modules_[slot]->module);
+    verified_.insert(state.globals);
+    for (uint64_t body : state.bodies) verified_.insert((Hash() << state.globals << body).value);
+    readyForTrials_ = slot;
   }
 
  private:
@@ -164,6 +177,7 @@ class Engine {
   std::map<uint32_t, std::unique_ptr<OwnedModule>> modules_;
   std::map<uint32_t, std::unique_ptr<Sketch>> sketches_;
   std::unordered_set<uint64_t> verified_;
+  std::optional<uint32_t> readyForTrials_;
 };
 
 // A pass that hangs would never see its input close, so a timer looks for the parent.
@@ -175,9 +189,24 @@ void exitWhenOrphaned() {
   onTick.sa_handler = [](int) {
     if (getppid() != parent) _exit(1);
   };
-  sigaction(SIGVTALRM, &onTick, nullptr);
+  sigaction(SIGALRM, &onTick, nullptr);
   itimerval everyTenth = {{0, 100000}, {0, 100000}};
-  setitimer(ITIMER_VIRTUAL, &everyTenth, nullptr);
+  setitimer(ITIMER_REAL, &everyTenth, nullptr);
+}
+
+// Forks, and returns true in the copy. The engine waits for the copy, and shares its crash.
+bool goOnInCopy() {
+  pid_t engine = getpid(), copy = fork();
+  if (copy == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != engine) _exit(1);
+    return true;
+  }
+  int status = 0;
+  if (copy < 0 || waitpid(copy, &status, 0) < 0) _exit(1);
+  if (WIFSIGNALED(status)) raise(WTERMSIG(status));
+  if (status) _exit(WEXITSTATUS(status));
+  return false;
 }
 
 void serve() {
@@ -189,6 +218,10 @@ void serve() {
   while (fread(&request, sizeof request, 1, stdin) == 1) {
     std::string payload(request.size, 0), answer;
     if (fread(payload.data(), 1, payload.size(), stdin) != payload.size()) break;
+    if (request.op == Op::Trial) {
+      engine.prepareTrials(request.slot);
+      if (!goOnInCopy()) continue;
+    }
     Reply reply = {};
     try {
       answer = engine.answer(request, payload);
@@ -200,6 +233,7 @@ void serve() {
     fwrite(&reply, sizeof reply, 1, replies);
     fwrite(answer.data(), 1, answer.size(), replies);
     fflush(replies);
+    if (request.op == Op::Trial) break;
   }
   _exit(0);
 }
