@@ -99,8 +99,8 @@ class _PoolUntil:
     pool: EnginePool
     deadline: float
 
-    def step(self, state: State, action: int) -> State:
-        return self.pool.step(state, action, self.deadline)
+    def step(self, state: State, action: int, trial: bool = False) -> State:
+        return self.pool.step(state, action, self.deadline, trial)
 
     def observe(self, state: State, op: Op) -> bytes:
         return self.pool.observe(state, op, self.deadline)
