@@ -1,6 +1,6 @@
 """Does `refine` beat its rivals on the same engine, and what does each of its ideas add?
 
-python benchmarks/search_rivals.py FOLDER [--dataset=cbench-v1] [--seconds=10] [--only=refine,...]
+python benchmarks/search_rivals.py FOLDER [--dataset=cbench-v1] [--seconds=10] [--jobs=1]
 
 Every score is the referee's. Rows are kept in FOLDER, so the same command resumes.
 """
@@ -8,7 +8,9 @@ Every score is the referee's. Rows are kept in FOLDER, so the same command resum
 import argparse
 import json
 import os
+import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -27,35 +29,60 @@ from search.nevergrad_search import nevergrad_search
 from search.random_search import random_search
 from search.refine import Ideas, refine
 
+RIVALS = {"random": random_search, "nevergrad": nevergrad_search}
 POLICIES = {
     "refine": refine,
-    "random": random_search,
-    "nevergrad": nevergrad_search,
+    **RIVALS,
     "no-priors": partial(refine, ideas=Ideas(priors=False)),
     "no-function-memory": partial(refine, ideas=Ideas(by_function=False)),
     "no-racing": partial(refine, ideas=Ideas(racing=False)),
     "no-sweep": partial(refine, ideas=Ideas(sweep=False)),
+    "no-editing": partial(refine, ideas=Ideas(editing=False)),
     "no-annealing": partial(refine, ideas=Ideas(annealing=False)),
 }
 
 
 def measure(
-    name: str, program: Program, seconds: float, pool: EnginePool, referee: Referee
-) -> dict:
-    with Checker(program) as checker:
+    names: list[str], seconds: float, cores: int, folder: Path, program: Program
+) -> dict[str, dict]:
+    """One row for each policy on `program`."""
+    kept = folder / f"{program.name}.{program.fingerprint[:8]}.{seconds:g}s.{cores}.json"
+    rows = json.loads(kept.read_text()) if kept.exists() else {}
+    missing = [name for name in names if name not in rows]
+    if not missing:
+        return rows
+    with EnginePool(cores) as pool, Referee() as referee, Checker(program) as checker:
         checker.prepare()
         check = checker.works if program.run.invocations else None
-        pool.forget()
-        env = NativeEnv(program, pool)
-        started = time.monotonic()
-        POLICIES[name](env, JobContext(nproc=pool.nproc, search_time=seconds, check=check))
-        walltime = time.monotonic() - started
-        replay = referee.replay(program, env.actions)
-        return {
-            "reward": score.reward(replay.o0, replay.oz, replay.final),
-            "walltime": walltime,
-            "broken": checker.check(replay.bitcode).failed,
-        }
+        for name in missing:
+            pool.forget()
+            env = NativeEnv(program, pool)
+            started = time.monotonic()
+            POLICIES[name](env, JobContext(nproc=cores, search_time=seconds, check=check))
+            walltime = time.monotonic() - started
+            replay = referee.replay(program, env.actions)
+            rows[name] = {
+                "reward": score.reward(replay.o0, replay.oz, replay.final),
+                "walltime": walltime,
+                "passes": env.meter.passes_asked,
+                "broken": checker.check(replay.bitcode).failed,
+            }
+            kept.write_text(json.dumps(rows))
+    return rows
+
+
+def summary(name: str, programs: list[dict[str, dict]]) -> dict:
+    rows = [program[name] for program in programs]
+    gaps = [program[name]["reward"] - program["refine"]["reward"] for program in programs]
+    return {
+        "policy": name,
+        "geomean": f"{geomean([row['reward'] for row in rows]):.4f}",
+        "above refine": sum(gap > 0 for gap in gaps),
+        "below refine": sum(gap < 0 for gap in gaps),
+        "broken": sum(row["broken"] for row in rows),
+        "passes asked, geomean": round(geomean([max(row["passes"], 1) for row in rows])),
+        "mean s": f"{sum(row['walltime'] for row in rows) / len(rows):.1f}",
+    }
 
 
 def main() -> None:
@@ -63,29 +90,22 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--dataset", default="cbench-v1")
     parser.add_argument("--seconds", type=float, default=10)
-    parser.add_argument("--only", default=",".join(POLICIES))
+    parser.add_argument("--jobs", type=int, default=1, help="programs at once, sharing the cores")
+    parser.add_argument("--rivals_only", action="store_true")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
-    rows: dict[str, list[dict]] = {name: [] for name in args.only.split(",")}
-    with EnginePool(len(os.sched_getaffinity(0))) as pool, Referee() as referee:
-        for program in select_programs(args.dataset):
-            for name, done in rows.items():
-                kept = (
-                    args.folder / f"{program.dataset}.{program.name}.{name}.{args.seconds:g}.json"
-                )
-                if not kept.exists():
-                    kept.write_text(json.dumps(measure(name, program, args.seconds, pool, referee)))
-                done.append(json.loads(kept.read_text()))
-    table = [
-        (
-            name,
-            geomean([row["reward"] for row in done]),
-            sum(row["walltime"] for row in done) / len(done),
-            sum(row["broken"] for row in done),
+    names = ["refine", *RIVALS] if args.rivals_only else list(POLICIES)
+    cores = max(1, len(os.sched_getaffinity(0)) // args.jobs)
+    programs = sorted(select_programs(args.dataset), key=lambda each: -len(each.bitcode))
+    with ProcessPoolExecutor(args.jobs) as workers:
+        done = list(
+            workers.map(partial(measure, names, args.seconds, cores, args.folder), programs)
         )
-        for name, done in rows.items()
-    ]
-    print(tabulate(table, ("", "geomean", "mean s", "broken"), floatfmt=("", ".4f", ".1f")))
+    table = {name: summary(name, done) for name in names}
+    print(f"{len(done)} programs, {args.seconds:g} s and {cores} core(s) each")
+    print(tabulate(table.values(), "keys", disable_numparse=True))
+    if any(float(table[name]["geomean"]) >= float(table["refine"]["geomean"]) for name in RIVALS):
+        sys.exit("refine does not beat both rivals")
 
 
 if __name__ == "__main__":

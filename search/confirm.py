@@ -12,8 +12,10 @@ from search.scoring import Actions, best_prefix
 
 # Whole-module clean-up. It is kept out of candidates so that their tails stay function-local.
 CLOSING = parse_commandline(
-    "-ipsccp -globalopt -deadargelim -mergefunc -globaldce -early-cse -simplifycfg"
+    "-elim-avail-extern -ipsccp -globalopt -deadargelim -mergefunc -globaldce -early-cse "
+    "-simplifycfg"
 )
+_KEEP_EVERY = 10
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Result:
     state: State
     # None when the program cannot be run, or the time ran out.
     works: bool | None
-    # What was asked for after the base, before idle passes were dropped and CLOSING was added.
+    # The passes between the base and CLOSING.
     candidate: Actions = ()
     check_seconds: float = 0.0
     seconds_per_pass: float = 0.0
@@ -35,12 +37,18 @@ def confirm(
     max_passes: int,
     check: BehaviourCheck | None,
     deadline: float | None,
+    check_seconds: float,
 ) -> Result:
-    """Runs `candidate` and CLOSING after `base`, as far as the limits allow, and checks the end."""
+    """Runs the best prefix of `candidate` and then CLOSING after `base`, and checks the end.
+
+    The passes stop `check_seconds` before the deadline, since an unchecked result is of less use.
+    """
     started = time.monotonic()
+    passes_end = None if deadline is None else deadline - check_seconds
     asked = (candidate + CLOSING)[:max_passes]
-    added, state = best_prefix(pool, base.state, asked, deadline)
-    actions = base.actions + added
+    kept, state = best_prefix(pool, base.state, asked[: len(candidate)], passes_end, _KEEP_EVERY)
+    closing, state = best_prefix(pool, state, asked[len(candidate) :], passes_end, _KEEP_EVERY)
+    actions = base.actions + kept + closing
     ran = time.monotonic()
     works = None
     if check:
@@ -49,4 +57,4 @@ def confirm(
         except (EngineFault, DeadlinePassed):
             works = None
     per_pass = (ran - started) / max(len(asked), 1)
-    return Result(actions, state, works, candidate, time.monotonic() - ran, per_pass)
+    return Result(actions, state, works, kept, time.monotonic() - ran, per_pass)

@@ -58,9 +58,12 @@ class Mutator:
             if acted and found and found.size < parent.size:
                 self.weights[action] += _HELP_BONUS
 
-    def sweep(self) -> list[Edit]:
-        """Each function-local pass at the end, with a clean-up. The likeliest to help is first."""
-        actions = sorted(self.local_actions - self.banned, key=lambda a: (-self.weights[a], a))
+    def sweep(self, anywhere: bool = False) -> list[Edit]:
+        """Each pass at the end, with a clean-up. The cheap and the likely to help come first."""
+        actions = sorted(
+            self._allowed(range(len(self.weights)), anywhere),
+            key=lambda action: (action not in self.local_actions, -self.weights[action]),
+        )
         clean_up = self._allowed(_CLEAN_UP, anywhere=False)
         return [Edit(_END, 0, (action, *clean_up), (action,)) for action in actions]
 
@@ -85,8 +88,12 @@ class Mutator:
         borrowed = self._allowed(self._borrow(parent), anywhere)
         if kind < 0.80:
             return Edit(at, rng.choice((0, 0, len(borrowed))), borrowed)
-        drawn = self._draw(rng.randint(1, 2), anywhere)
-        return Edit(_END, 0, drawn + borrowed, drawn)
+        if kind < 0.90:
+            drawn = self._draw(rng.randint(1, 2), anywhere)
+            return Edit(_END, 0, drawn + borrowed, drawn)
+        # Some passes pay only together, such as the two vectorizers.
+        drawn = self._draw(rng.randint(2, 3), anywhere)
+        return Edit(_END, 0, drawn + self._allowed(_CLEAN_UP, anywhere), drawn)
 
     def _allowed(self, actions: Sequence[int], anywhere: bool) -> Actions:
         return tuple(

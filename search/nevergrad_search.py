@@ -9,8 +9,9 @@ from llvm_env.native import NativeEnv
 from llvm_env.states import State
 from search.scoring import Actions, best_prefix
 
-OPTIMIZER = "PortfolioDiscreteOnePlusOne"
-LENGTH = 100
+# The best of seven pairs, each tried for 5 s on three of refine's training programs.
+OPTIMIZER = "DiscreteLenglerOnePlusOne"
+LENGTH = 40
 
 
 def nevergrad_search(

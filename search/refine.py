@@ -1,5 +1,6 @@
 """`refine`: start from a learned sequence, improve it by local search, keep what still works."""
 
+import math
 import random
 import time
 from collections import Counter
@@ -26,8 +27,13 @@ _NEWGVN, _GVN = parse_commandline("-newgvn -gvn")
 _ROUNDS = 10
 # A round lasts at least this many times as long as confirming its result does.
 _ROUND_PER_CONFIRM = 5
-# When one run of the opening takes more of the time than this, the search only adds to it.
-_OPENING_SHARE_TO_FREEZE = 1 / 40
+# The end of a round is worked out this many times, as its best candidate grows.
+_SLICES = 3
+# Times are in runs of the opening. Extending has its share first; editing needs its least.
+_OPENINGS_TO_EXTEND = 7
+_LEAST_OPENINGS_TO_EDIT = 8
+_COUNTED_SHARE_TO_EXTEND = 0.2
+_PATIENCE = 2.0
 _PORTFOLIO_SHARE = 0.1
 
 
@@ -39,6 +45,7 @@ class Ideas:
     by_function: bool = True
     racing: bool = True
     sweep: bool = True
+    editing: bool = True
     annealing: bool = True
 
 
@@ -71,11 +78,20 @@ class _Search:
         self.rejected = 0
         self.failures_in_a_row = 0
         self.banned: frozenset[int] = frozenset()
+        # What the present stage must leave for the next.
+        self.held_seconds, self.held_passes = 0.0, 0
 
     def run(self) -> None:
+        """Edits the whole sequence if there is time for that, and then extends the best result."""
         self._open()
-        if self._time_left() > 1.5 * self._confirm_seconds(()) and not self.budget.exhausted:
+        opening = self.typical.seconds_per_pass * len(self.priors.general)
+        self.held_seconds = _OPENINGS_TO_EXTEND * opening + 2 * self._confirm_seconds(())
+        self.held_passes = int((self.budget.passes_left or 0) * _COUNTED_SHARE_TO_EXTEND)
+        if self.ideas.editing and self._time_left() > _LEAST_OPENINGS_TO_EDIT * opening:
             self._improve()
+        self.held_seconds, self.held_passes = 0.0, 0
+        self.base = self.best = replace(self.best, candidate=())
+        self._improve()
 
     def remarks(self) -> list[str]:
         remarks = []
@@ -96,32 +112,30 @@ class _Search:
             self.typical = replace(general, check_seconds=quick.check_seconds)
             self.banned = frozenset([_NEWGVN] if quick.works else _SUSPECTS)
             if self._time_left() > self._confirm_seconds(general.candidate):
-                self._accept(self._confirm(_without(general.candidate, self.banned)).result())
-        seconds = general.seconds_per_pass * len(general.candidate)
-        if seconds > (self.context.search_time or float("inf")) * _OPENING_SHARE_TO_FREEZE:
-            self.base = self.best = replace(self.best, candidate=())
+                self._accept(self._confirm(_without(self.priors.general, self.banned)).result())
 
     def _improve(self) -> None:
+        if self.budget.exhausted or self._time_left() < 1.5 * self._confirm_seconds(()):
+            return
         scorer = Scorer(
             self.env.pool,
             self.base.state,
             self.ideas.by_function,
-            patience=2.0 if self.ideas.racing else 0.0,
+            patience=_PATIENCE if self.ideas.racing else 0.0,
             deadline=self.budget.deadline,
             time_limit=2 + 300 * self.typical.seconds_per_pass if self.ideas.priors else None,
         )
         climb = self._new_climb(scorer)
         climb.queue.extend(map(replacement, self._portfolio()))
         if self.ideas.sweep:
-            climb.queue.extend(climb.mutate.sweep())
+            climb.queue.extend(climb.mutate.sweep(anywhere=bool(self.base.actions)))
         confirming: Future[Result] | None = None
         confirmed = {self.best.candidate}
         rounds = self._round_count()
         for rounds_left in range(rounds, 0, -1):
-            share = self._share(rounds_left, climb.best.actions)
-            if rounds_left == 1:
-                scorer.deadline = share.deadline
-            self._spend(climb.run(share))
+            for slices_left in range(rounds_left * _SLICES, (rounds_left - 1) * _SLICES, -1):
+                scorer.deadline = self._share(1, climb.best.actions).deadline
+                self._spend(climb.run(self._share(slices_left, climb.best.actions)))
             if rounds_left == 1:
                 climb.drain()
             # The last round's best has been confirmed meanwhile, on one of the threads.
@@ -144,7 +158,7 @@ class _Search:
             [weight + 0.15 / len(FLAGS) for weight in self.priors.weights],
             [self.priors.general, *self.priors.portfolio],
             self.env.pool.local_actions,
-            head_share=min(0.3, max(0.03, 300 / max(size, 1))) if start.actions else 0.1,
+            head_share=min(0.3, 200 / max(size, 1)),
             banned=self.banned,
         )
         counted = self.context.search_time is None
@@ -155,7 +169,7 @@ class _Search:
             window=COUNTED_WINDOW if counted else self.context.nproc,
             in_order=counted,
             pass_price=max(0.02, size * 1e-5),
-            heat=1 + size * 0.002 if self.ideas.annealing else 0.0,
+            heat=1 + 0.05 * math.sqrt(size) if self.ideas.annealing else 0.0,
             best=start,
         )
 
@@ -200,6 +214,8 @@ class _Search:
             passes,
             self.context.check,
             self.budget.deadline,
+            # The best state may have to be rebuilt before it is checked.
+            1.3 * self.typical.check_seconds + 6 * self.typical.seconds_per_pass,
         )
 
     def _accept(self, result: Result) -> bool:
@@ -221,23 +237,25 @@ class _Search:
 
     def _time_left(self) -> float:
         deadline = self.budget.deadline
-        return float("inf") if deadline is None else deadline - time.monotonic()
+        return float("inf") if deadline is None else deadline - time.monotonic() - self.held_seconds
 
     def _confirm_seconds(self, candidate: Actions) -> float:
-        passes = len(candidate) + len(CLOSING) + 10
+        passes = len(candidate) + len(CLOSING) + 3
         return self.typical.seconds_per_pass * passes + self.typical.check_seconds
 
     def _round_count(self) -> int:
         shortest = _ROUND_PER_CONFIRM * max(self._confirm_seconds(self.best.candidate), 1e-3)
         return int(max(1, min(_ROUNDS, self._time_left() / shortest)))
 
-    def _share(self, rounds_left: int, best: Actions) -> Budget:
-        """One round's part of what is left, once the last confirmation is provided for."""
+    def _share(self, parts: int, best: Actions) -> Budget:
+        """One of equal parts of what is left, once the last confirmation is provided for."""
         seconds = passes = None
         if self.budget.deadline is not None:
-            seconds = (self._time_left() - 1.3 * self._confirm_seconds(best) - 0.1) / rounds_left
+            seconds = (self._time_left() - 1.3 * self._confirm_seconds(best) - 0.1) / parts
         if self.budget.passes_left is not None:
-            passes = (self.budget.passes_left - len(best) - len(CLOSING) - 10) // rounds_left
+            passes = (
+                self.budget.passes_left - self.held_passes - len(best) - len(CLOSING)
+            ) // parts
         return Budget(seconds, passes)
 
 

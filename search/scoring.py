@@ -21,13 +21,22 @@ class Scored:
 
 
 def best_prefix(
-    pool: EnginePool, state: State, actions: Sequence[int], deadline: float | None
+    pool: EnginePool,
+    state: State,
+    actions: Sequence[int],
+    deadline: float | None,
+    keep_every: int = 0,
 ) -> tuple[Actions, State]:
-    """Runs `actions` exactly, as far as time and faults allow, and drops those that do nothing."""
+    """Runs `actions` exactly, as far as time and faults allow, and drops those that do nothing.
+
+    With `keep_every`, going back to the best state later takes fewer passes than that.
+    """
     best: tuple[Actions, State] = ((), state)
     kept: list[int] = []
     for action in actions:
         try:
+            if keep_every and len(kept) % keep_every == 0:
+                pool.keep(state, deadline)
             after = pool.step(state, action, deadline)
         except EngineFault:
             continue
