@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +18,7 @@ from agents.registry import new_network
 from agents.rollouts import Agent
 from llvm_env.errors import InputError, PassboardError
 from llvm_env.program import Program
+from llvm_env.whole_files import replace_files
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "passboard"
@@ -103,18 +103,10 @@ def save(checkpoint: Checkpoint, path: Path) -> None:
     }
     tensors = {name: t.detach().cpu().contiguous() for name, t in checkpoint.tensors.items()}
     content = safetensors.torch.save(tensors, {_METADATA_KEY: json.dumps(description)})
-    path = path.resolve()
-    partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        replace_files({path: content})
     except OSError as error:
         raise PassboardError(f"Cannot write the checkpoint {path}: {error.strerror}.") from None
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def load(path: Path) -> Checkpoint:

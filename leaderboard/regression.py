@@ -1,6 +1,5 @@
 """Reruns a baseline from its recorded settings, and replaces it when the drift is accepted."""
 
-import os
 import subprocess
 import sys
 import time
@@ -17,6 +16,7 @@ from leaderboard.record_file import header_line, read_if_started, record_path, r
 from leaderboard.run_command import run_command
 from llvm_env.errors import InputError, PassboardError
 from llvm_env.lifetime import process_group, scratch_folder
+from llvm_env.whole_files import replace_files
 
 # With -P, so that a user's own leaderboard.py is not taken for this package.
 _PASSBOARD = (
@@ -107,14 +107,7 @@ def _replace(baseline: Entry, rerun: Entry) -> None:
         baseline.path: CSV_HEADER + b"".join(map(csv_line, rerun.rows)),
         record_path(baseline.path): header_line(header) + b"".join(map(row_line, rerun.rows)),
     }
-    partial = {path: path.with_name(f"{path.name}.partial") for path in files}
     try:
-        for path, content in files.items():
-            partial[path].write_bytes(content)
-        for path in files:
-            os.replace(partial[path], path)
+        replace_files(files)
     except OSError as error:
         raise PassboardError(f"Cannot update {baseline.path}: {error.strerror}.") from None
-    finally:
-        for path in partial.values():
-            path.unlink(missing_ok=True)

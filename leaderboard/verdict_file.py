@@ -10,6 +10,7 @@ from leaderboard.csv_reader import CsvRow
 from leaderboard.entry import Entry, Outcome
 from llvm_env.errors import InputError
 from llvm_env.verdict import Status, Verdict
+from llvm_env.whole_files import replace_files
 
 FORMAT = "passboard-verdicts"
 VERSION = 1
@@ -84,10 +85,5 @@ def store_verdicts(csv_path: Path, checked: Iterable[tuple[CsvRow, Verdict]]) ->
         "verdicts": {key: [v.status, v.reason] for key, v in sorted(verdicts.items())},
     }
     path = verdicts_path(csv_path)
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        partial.write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    replace_files({path: f"{json.dumps(stored, indent=1)}\n".encode()})
     return path

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from llvm_env.actions import FLAGS, parse_flags
+from llvm_env.whole_files import replace_files
 from search.scoring import Actions
 
 PRIORS_FILE = Path(__file__).with_name("priors.json")
@@ -51,6 +52,4 @@ def write_priors(priors: Priors, path: Path) -> None:
             for flag, weight in zip(FLAGS, priors.weights, strict=True)
         },
     }
-    unfinished = path.with_suffix(".part")
-    unfinished.write_text(json.dumps(stored, indent=1) + "\n")
-    unfinished.replace(path)
+    replace_files({path: f"{json.dumps(stored, indent=1)}\n".encode()})

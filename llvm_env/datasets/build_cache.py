@@ -1,13 +1,12 @@
 """Results of compiling, assembling and linking, kept by the content that went in."""
 
 import hashlib
-import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from llvm_env.cache import cache_dir
 from llvm_env.errors import PassboardError
+from llvm_env.whole_files import replace_files
 
 # A new layout or a new LLVM takes a new folder.
 _FOLDER = "built-v1-llvm-10.0.0"
@@ -25,13 +24,7 @@ def store(path: Path, content: bytes) -> None:
     """Write a file that other processes see whole or not at all."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
-            partial = Path(scratch, "partial")
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
+        replace_files({path: content})
     except OSError as error:
         raise PassboardError(f"Cannot write to {path.parent}: {error.strerror}.") from error
 
