@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from leaderboard.harness.policies import import_built_in
-from llvm_env.actions import FLAGS
 from llvm_env.behaviour import Checker
 from llvm_env.engine_process import Op
 from llvm_env.errors import InputError, PassboardError
@@ -54,10 +53,7 @@ def optimize(
             actions = env.actions
         replay = referee.replay(program, actions)
         if len(replay.actions) < len(actions):
-            failed = len(replay.actions)
-            raise PassboardError(
-                f"Pass {failed + 1}, {FLAGS[actions[failed]]}, failed: {replay.error}"
-            )
+            raise PassboardError(f"The sequence cannot be applied: {replay.error}")
         return Optimization(
             tuple(replay.actions),
             replay.bitcode,

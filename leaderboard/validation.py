@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from leaderboard.csv_reader import CsvRow
 from llvm_env import score
-from llvm_env.actions import FLAGS, parse_commandline
+from llvm_env.actions import parse_commandline
 from llvm_env.behaviour import Checker
 from llvm_env.behaviour.cut_down import Actions, CutDown, cut_down
 from llvm_env.datasets import program_from_uri
@@ -124,9 +124,7 @@ def _validate_program(
 def _replay(claim: Claim, referee: Referee, checker: Checker, cut_down_seconds: float) -> _Replayed:
     replay = referee.replay(claim.program, claim.actions)
     if len(replay.actions) < len(claim.actions):
-        place = len(replay.actions)
-        why = f"pass {place + 1}, {FLAGS[claim.actions[place]]}, fails: {replay.error}"
-        return _Replayed(None, Verdict(Status.DOES_NOT_REPLAY, why))
+        return _Replayed(None, Verdict(Status.DOES_NOT_REPLAY, replay.error))
     reward = score.reward(replay.o0, replay.oz, replay.final)
     behaviour = checker.check(replay.bitcode)
     if behaviour.status is not Status.BROKEN or cut_down_seconds <= 0:

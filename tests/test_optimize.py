@@ -67,6 +67,7 @@ def test_a_replay_that_breaks_the_program_writes_nothing(capsys):
     [
         (["--check=./a.out"], "must name the program as {}"),
         (["--check={} < missing.txt"], "can prove nothing: the original exits"),
+        (["--check={}; echo no such case >&2; false"], "status 1, saying 'no such case'"),
         (["--check={} 'open"], "not a complete shell command"),
         (["--output=count é.c"], "would destroy"),
         (["--replay=my words.txt"], "line 1: 'a' is not one of the 124 passes"),

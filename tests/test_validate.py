@@ -96,6 +96,14 @@ def test_tables_find_the_verdicts(mixed):
     assert entry.programs_with(Status.DOES_NOT_REPLAY) == [CHECKSUM]
 
 
+def test_a_pass_that_crashes_in_the_replay_is_named(tmp_path, capsys):
+    path = write_csv(tmp_path / "r.csv", ("benchmark://starter-v1/script", 0.5, "-sroa -slsr"))
+    assert main(["validate", str(path)]) == 1
+    (outcome,) = load_entry(path).outcomes
+    assert outcome.verdict.status is Status.DOES_NOT_REPLAY
+    assert outcome.verdict.reason.count("pass 2, -slsr") == 1
+
+
 def test_a_broken_row_alone_gives_status_1(tmp_path, capsys, mixed):
     path = write_csv(tmp_path / "r.csv", (BRIGHTEN, "", BREAKING))
     flags = [f"--test_dataset={MISCOMPILED}", "--cut_down_time=0", "--summary_only", "--nostore"]

@@ -63,7 +63,7 @@ def define_flags(flags: FlagValues) -> None:
 def main(flags: FlagValues, args: list[str]) -> int:
     from leaderboard import optimization
     from leaderboard.check_command import with_check_command
-    from leaderboard.harness.settings import MAX_PROCESSES, check_whole_number
+    from leaderboard.harness.settings import MAX_PROCESSES, available_cores, check_whole_number
     from leaderboard.report.optimization_report import format_optimization
     from leaderboard.sequence_file import read_sequence, sequence_text
     from llvm_env.datasets import program_from_files
@@ -93,7 +93,7 @@ def main(flags: FlagValues, args: list[str]) -> int:
 
     context = JobContext(
         seed=flags.seed,
-        nproc=flags.nproc or len(os.sched_getaffinity(0)),
+        nproc=flags.nproc or available_cores(),
         search_time=seconds or (None if flags.max_passes else _DEFAULT_SECONDS),
         max_passes=flags.max_passes,
     )

@@ -8,6 +8,7 @@ from typing import Any
 from absl import flags as absl_flags
 
 from leaderboard.harness.policies import import_built_in
+from leaderboard.harness.settings import available_cores
 from llvm_env.actions import FLAGS
 from llvm_env.errors import InputError
 
@@ -126,7 +127,7 @@ def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
     )
     values["init"] = Path(os.path.expanduser(flags.init)) if flags.init else None
     values["benchmarks"] = tuple(filter(None, map(str.strip, (flags.benchmarks or "").split(","))))
-    values["nproc"] = len(os.sched_getaffinity(0)) if flags.nproc is None else flags.nproc
+    values["nproc"] = available_cores() if flags.nproc is None else flags.nproc
     plan = Plan(**values)
 
     require_extra()

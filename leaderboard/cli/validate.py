@@ -89,6 +89,7 @@ def define_flags(flags: FlagValues) -> None:
 
 def main(flags: FlagValues, args: list[str]) -> int:
     from leaderboard import validation_report as report
+    from leaderboard.harness.settings import available_cores
     from leaderboard.report.text import printable
     from leaderboard.validation import validate_rows
 
@@ -107,7 +108,7 @@ def main(flags: FlagValues, args: list[str]) -> int:
             arriving = validate_rows(
                 file.claims,
                 all_inputs=flags.all_inputs,
-                nproc=flags.nproc or len(os.sched_getaffinity(0)),
+                nproc=flags.nproc or available_cores(),
                 cut_down_seconds=flags.cut_down_time,
             )
             for result in _in_order(arriving) if flags.inorder else arriving:

@@ -21,7 +21,7 @@ from leaderboard.harness.jobs import Attempt, Job, Outcome
 from leaderboard.harness.trail import TrailMeter
 from leaderboard.record import Row, overran
 from llvm_env import gym_backend, toolchain
-from llvm_env.actions import FLAGS, commandline
+from llvm_env.actions import commandline
 from llvm_env.behaviour import Checker
 from llvm_env.errors import PassboardError, ToolchainError
 from llvm_env.gym_compat import import_compiler_gym
@@ -174,12 +174,8 @@ class Runner:
         )
 
     def _remarks(self, made: Attempt, replay: Replay) -> Iterator[str]:
-        kept = len(replay.actions)
-        if kept < len(made.actions):
-            yield (
-                f"the referee's replay failed at pass {kept + 1}, {FLAGS[made.actions[kept]]}, so "
-                f"the row is the state before it: {replay.error}"
-            )
+        if len(replay.actions) < len(made.actions):
+            yield f"the row is the state before the referee's replay failed: {replay.error}"
         limit = self._settings.search_time
         if overran(made.walltime, limit):
             yield f"overran --search_time={limit:g}: the policy took {made.walltime:.1f} s"

@@ -175,7 +175,8 @@ class Checker:
             for index in range(len(self._expected), len(self._invocations)):
                 first = self._observe_original(index, scratch, give_up)
                 if first.failure:
-                    self._expected[index] = f"the original {first.failure}"
+                    said = f", saying {first.last_words!r}" if first.last_words else ""
+                    self._expected[index] = f"the original {first.failure}{said}"
                 else:
                     second = self._observe_original(index, scratch, give_up)
                     self._expected[index] = _common_part(first, second)

@@ -18,6 +18,7 @@ from llvm_env.program import Invocation
 # Nothing of the user's environment reaches the program, so a verdict does not depend on it.
 _ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LC_ALL": "C", "TZ": "UTC", "HOME": ".", "TMPDIR": "."}
 _NUMBER = re.compile(rb"\b[0-9a-fA-F]+\b")
+_LAST_WORDS_BYTES = 200
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Outcome:
     stderr: Content | None
     # Each file that the run made or changed. None for an input that it deleted.
     files: dict[str, Content | None]
+    # The last line of a failed run's error output.
+    last_words: str = ""
 
     @property
     def is_silent(self) -> bool:
@@ -101,7 +104,7 @@ def observe(
             stdin=work / invocation.stdin if invocation.stdin else None,
         )
         if ending.exceeded or ending.status:
-            return Outcome(ending, 0, Content(0, b""), None, {})
+            return Outcome(ending, 0, Content(0, b""), None, {}, _last_line(folder / "stderr"))
         after = _contents(work, shape_only)
         return Outcome(
             ending,
@@ -110,6 +113,14 @@ def observe(
             _content(folder / "stderr", shape_only),
             {key: after.get(key) for key in before | after if before.get(key) != after.get(key)},
         )
+
+
+def _last_line(path: Path) -> str:
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - _LAST_WORDS_BYTES, 0))
+        return file.read(_LAST_WORDS_BYTES).decode(errors="replace").strip().rpartition("\n")[2]
 
 
 def _copy_inputs(invocation: Invocation, work: Path) -> None:
