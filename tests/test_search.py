@@ -7,16 +7,19 @@ from llvm_env import gym_backend
 from llvm_env.actions import FLAGS, parse_flags
 from llvm_env.behaviour import Checker
 from llvm_env.datasets import select_programs
+from llvm_env.engine_process import Op
 from llvm_env.errors import InputError
 from llvm_env.job_context import JobContext
 from llvm_env.native import NativeEnv
 from llvm_env.pool import EnginePool
 from search import learn_priors
+from search.confirm import CLOSING, Result, confirm
 from search.greedy import greedy
 from search.nevergrad_search import nevergrad_search
 from search.priors import read_priors, write_priors
 from search.random_search import random_search
 from search.refine import refine
+from search.scoring import best_prefix
 
 SEARCHES = [greedy, random_search, refine, nevergrad_search]
 
@@ -115,6 +118,28 @@ def test_refine_turns_down_a_smaller_result_that_is_wrong(limit, pool, monkeypat
     assert env.episode_reward > 0.9
     assert env.engine_state.count > unchecked.engine_state.count
     assert "broke the program" in notes[0]
+
+
+def test_a_candidate_is_closed_after_its_best_prefix(pool, starter):
+    start = pool.open(starter["routes"])[0]
+    good = parse_flags(["-sroa", "-instcombine"])
+    spoilt = good + parse_flags(["-reg2mem"])
+    result = confirm(pool, Result((), start, None), spoilt, 99, None, None, 0.0)
+    assert result.candidate == good
+    assert result.state.count == best_prefix(pool, start, good + CLOSING, None)[1].count
+    assert result.state.count < best_prefix(pool, start, good, None)[1].count
+
+
+def test_a_confirmed_result_is_cheap_to_go_back_to(starter):
+    growing = parse_flags(["-reg2mem", "-lowerswitch", "-loop-rotate", "-lcssa", "-loop-reduce"])
+    candidate = read_priors().general + growing
+    with EnginePool(1) as pool:
+        start = pool.open(starter["regex"])[0]
+        result = confirm(pool, Result((), start, None), candidate, 99, None, None, 0.0)
+        pool.forget()
+        before = pool.passes_run
+        pool.observe(result.state, Op.BITCODE)
+        assert pool.passes_run - before < 10 < len(result.actions)
 
 
 def test_refine_says_when_it_had_no_time_to_check(pool, crc32):

@@ -54,6 +54,13 @@ def test_a_sound_entry_becomes_the_folder_that_the_board_asks_for(capsys):
     assert (folder / "README.md").read_text() == "An afternoon's writing."
 
 
+@pytest.mark.parametrize(("policy", "declared"), [("refine", True), ("greedy", False)])
+def test_a_write_up_says_when_the_search_was_designed_on_cbench(policy, declared):
+    results = evaluate(policy, Settings(test_dataset="crc32-v1", n=1, max_passes=5), progress=False)
+    files = submission_files(Entry.from_results("mine", results), Facts("", "", "", "", False))
+    assert ("compared on cBench" in files["README.md"]) is declared
+
+
 def test_every_reason_to_refuse_comes_at_once(referee, capsys):
     from llvm_env.actions import parse_commandline
     from llvm_env.datasets import select_programs

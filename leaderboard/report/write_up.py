@@ -166,7 +166,13 @@ def _declarations(entry: Entry, line: Standing, facts: Facts) -> list[str]:
         False: "The policy was not trained on the test set.",
         None: f"{BLANK}: whether the policy was trained on the test set.",
     }
-    return [*notes, trained[line.trained_on_test_set], *line.notes, *caveats.not_checked(entry)]
+    notes.append(trained[line.trained_on_test_set])
+    if entry.header and entry.header.settings.policy == "refine":
+        notes.append(
+            "Its starting sequences and pass weights were learned on other programs, "
+            "but designs for the search were compared on cBench."
+        )
+    return [*notes, *line.notes, *caveats.not_checked(entry)]
 
 
 def _machine(entry: Entry) -> Sheet:
