@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from board_entries import CBENCH, cbench_rows, make_results, make_row, write_plain, write_run
 from markdown_it import MarkdownIt
+from matplotlib.text import Text
 
 from leaderboard.cli.main import main
 from leaderboard.csv_reader import read_csv
@@ -231,6 +232,25 @@ def test_every_plot_marks_a_broken_entry(tmp_path):
     for plot in drawn:
         words = plot.figure.findobj(lambda artist: hasattr(artist, "get_text"))
         assert "run (breaks lame)" in [text.get_text().strip() for text in words]
+
+
+def test_one_failed_entry_does_not_squash_the_plots(tmp_path):
+    for final in (900, 920, 940, 960, 2000):
+        write_run(tmp_path / f"run{final}.csv", cbench_rows(final, best_so_far=((0.5, final),)))
+    against_time, _, best_so_far = plots.draw(rank_entries(load_entries([tmp_path])))
+    for plot in (against_time, best_so_far):
+        assert 0.9 < plot.figure.axes[0].get_ylim()[0] < 1.04
+        texts = plot.figure.findobj(Text)
+        marked = [text.get_text().strip() for text in texts if "off the scale" in text.get_text()]
+        assert marked == ["run2000: 0.000, off the scale"]
+    assert best_so_far.figure.axes[0].get_xlim()[0] > 0.05
+
+
+def test_a_note_that_entries_share_is_printed_once(tmp_path, table):
+    for name, final in (("first", 900), ("second", 950)):
+        write_run(tmp_path / f"{name}.csv", cbench_rows(final, jobs_on_machine=2))
+    output = table(str(tmp_path), "--format=markdown")
+    assert output.count("jobs shared") == 1 and "first, second: Up to 2 jobs shared" in output
 
 
 def test_rebuild_check_fails_when_anything_is_stale(tmp_path):

@@ -76,8 +76,7 @@ def leaderboard(standings: Sequence[Standing], dataset: str) -> Document:
     for title, groups, hidden in sections:
         if lines := [line for line in standings if line.group in groups]:
             columns = [column for column in _COLUMNS if column not in hidden]
-            notes = [f"{line.name}: {note}" for line in lines for note in line.notes]
-            sheets.append(_sheet(title, lines, columns, notes))
+            sheets.append(_sheet(title, lines, columns, _notes(lines)))
     sheets.append(Sheet("Reading the table", notes=_legend(standings)))
     records = [_record(line) for line in standings]
     flat = [{**record, "notes": " ".join(record["notes"])} for record in records]
@@ -119,6 +118,15 @@ def _sheet(
         [at for at, column in enumerate(columns) if column in _WORD_COLUMNS],
         notes,
     )
+
+
+def _notes(lines: Sequence[Standing]) -> list[str]:
+    """Each note once, after the names of all the entries that have it."""
+    names: dict[str, list[str]] = {}
+    for line in lines:
+        for note in line.notes:
+            names.setdefault(note, []).append(line.name)
+    return [f"{', '.join(sharing)}: {note}" for note, sharing in names.items()]
 
 
 def _legend(standings: Sequence[Standing]) -> list[str]:
@@ -197,7 +205,7 @@ def _program_sheet(dataset: str, entries: list[tuple[Standing, Entry]]) -> Sheet
     headers = [
         printable(line.marked_name) + ("" if line.rank else "\n(not ranked)") for line, _ in entries
     ]
-    notes = [f"{line.name}: {note}" for line, _ in entries for note in line.notes]
+    notes = _notes([line for line, _ in entries])
     return Sheet(f"Reward by program on {dataset}", ["Program", *headers], rows, notes=notes)
 
 

@@ -101,6 +101,16 @@ def _log_rewards(row: Row, times: NDArray[np.float64]) -> NDArray[np.float64]:
     return reached
 
 
+def _lowest_on_scale(scores: Sequence[float]) -> float:
+    """The lowest score that is not far off. One failed entry would squash all the others."""
+    lower, upper = np.quantile(scores, (0.25, 0.75))
+    return min(each for each in scores if each >= lower - max(3 * (upper - lower), 0.15))
+
+
+def _off_scale(label: str, geomean: float) -> str:
+    return f"{label}: {geomean:.3f}, off the scale"
+
+
 def _label(line: Standing) -> str:
     name = printable(line.name)
     if len(name) > _LONGEST_NAME:
@@ -109,7 +119,7 @@ def _label(line: Standing) -> str:
 
 
 def _time_axes(width: float, x_label: str, y_label: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(width, 5.5))
+    figure = Figure(figsize=(width, 6.5))
     FigureCanvasAgg(figure)
     axes = figure.add_axes((0.08, 0.1, 0.9, 0.86))
     axes.set(xscale="log", xlabel=x_label, ylabel=y_label)
@@ -123,18 +133,20 @@ def _time_axes(width: float, x_label: str, y_label: str) -> tuple[Figure, Axes]:
 
 
 def _score_against_time(lines: Sequence[Standing]) -> Figure | None:
-    timed = [
-        (line, (line.mean_seconds, line.geomean or 0.0)) for line in lines if line.mean_seconds
-    ]
-    if not timed:
+    scored = [(line, line.mean_seconds, line.geomean or 0.0) for line in lines if line.mean_seconds]
+    if not scored:
         return None
+    floor = _lowest_on_scale([geomean for *_, geomean in scored]) - 0.01
+    timed = [(line, (seconds, max(geomean, floor))) for line, seconds, geomean in scored]
     figure, axes = _time_axes(10, "Mean seconds a program (log scale)", "Geomean reward")
     times = [point[0] for _, point in timed]
     axes.set_xlim(min(times) / 4, max(times) * 6)
     axes.margins(y=0.1)
     for quoted, colour, kind in ((False, _BLUE, "Measured"), (True, _GREY, "Quoted")):
         points = [point for line, point in timed if (line.group is Group.QUOTED) == quoted]
-        if not points:
+        if below := [point for point in points if point[1] == floor]:
+            axes.plot(*zip(*below, strict=True), "v", color=colour)
+        if not (points := [point for point in points if point[1] > floor]):
             continue
         face = "white" if quoted else colour
         xs, ys = zip(*points, strict=True)
@@ -148,7 +160,7 @@ def _score_against_time(lines: Sequence[Standing]) -> Figure | None:
             linestyle="--" if quoted else "-",
             label=f"{kind} frontier",
         )
-    bars = [(point[0], *line.over_runs) for line, point in timed if line.over_runs]
+    bars = [(x, *line.over_runs) for line, (x, y) in timed if line.over_runs and y > floor]
     if bars:
         axes.vlines(*zip(*bars, strict=True), color=_BLUE, label="95% interval over runs")
     figure.legend(loc="upper center", bbox_to_anchor=(0.53, 0.01), ncols=6, frameon=False)
@@ -164,8 +176,10 @@ def _label_points(axes: Axes, timed: Sequence[tuple[Standing, tuple[float, float
     places = [(side, rise) for rise in (6, -7, 0, 16, -17, 26, -27, 36, -37) for side in (1, -1)]
     for line, point in timed:
         colour = _RED if line.mark else _GREY if line.group is Group.QUOTED else "black"
+        geomean = line.geomean or 0.0
+        words = _off_scale(_label(line), geomean) if geomean < point[1] else _label(line)
         label = axes.annotate(
-            _label(line), point, (0, 0), textcoords="offset points", va="center", size=8, c=colour
+            words, point, (0, 0), textcoords="offset points", va="center", size=8, c=colour
         )
         for side, rise in places:
             label.set(
@@ -239,24 +253,29 @@ def _best_so_far(entries: dict[str, Entry]) -> Figure | None:
     if not traced:
         return None
     figure, axes = _time_axes(
-        8, "Seconds into each program's search (log scale)", "Geomean reward of the best so far"
+        8,
+        "Seconds into each program's search (log scale)\n"
+        "A curve starts when the slowest program has reported a first result.",
+        "Geomean reward of the best so far",
     )
-    floor = max(min(1.0, *(entry.score or 0.0 for entry in traced.values())) - 0.08, 0.0)
+    scores = {name: entry.score or 0.0 for name, entry in traced.items()}
+    floor = max(min(1.0, _lowest_on_scale(list(scores.values()))) - 0.08, 0.0)
     starts, curves = [], []
     for at, entry in enumerate(traced.values()):
         end = max(1e-3, *(row.walltime for row in entry.rows))
         times = np.geomspace(1e-4, end, 600)
         rewards = best_rewards(entry, times)
-        starts.append(times[np.argmax(rewards >= floor)])
+        starts.append(min(times[rewards > floor], default=end))
         style = ("-", "--", "-.")[at // 10 % 3]
         curves += axes.step(times, rewards, style, where="post", marker="o", markevery=[-1])
-    ceiling = max(1.0, *(entry.score or 0.0 for entry in traced.values()))
+    ceiling = max(1.0, *scores.values())
+    names = [_off_scale(name, end) if end < floor else name for name, end in scores.items()]
     axes.set_ylim(floor, ceiling + 0.05 * (ceiling - floor))
     axes.set_xlim(left=10 ** math.floor(math.log10(min(starts))) / 1.2)
     # Names go in explicitly: a legend leaves out a label that starts with an underscore.
     axes.legend(
         [*curves, axes.lines[0]],
-        [*(f" {name}" for name in traced), " -Oz"],
+        [*(f" {name}" for name in names), " -Oz"],
         loc="upper left",
         bbox_to_anchor=(1, 1),
         frameon=False,

@@ -26,6 +26,7 @@ from llvm_env.errors import InputError, PassboardError
 _COMMAND = "python -m leaderboard.report.rebuild"
 _DATASET = "cbench-v1"
 _HEADLINE = re.compile(r"(?<=<!-- headline:start -->).*?(?=<!-- headline:end -->)", re.DOTALL)
+_HEADLINE_RANKS = 5
 _HEADLINE_QUOTES = ("PPO + Guided Search", "Random search (t=10800)", "Greedy search")
 
 
@@ -90,7 +91,12 @@ def _stored(path: Path) -> bytes:
 
 
 def _with_headline(readme: Path, standings: Sequence[Standing]) -> str:
-    lines = [s for s in standings if s.group is not Group.QUOTED or s.name in _HEADLINE_QUOTES]
+    lines = [
+        line
+        for line in standings
+        if (line.rank and line.rank <= _HEADLINE_RANKS)
+        or (line.group is Group.QUOTED and line.name in _HEADLINE_QUOTES)
+    ]
     table = to_markdown(board.headline(lines))
     page, found = _HEADLINE.subn(lambda _: f"\n\n{table}\n\n", _stored(readme).decode())
     if not found:
