@@ -1,4 +1,4 @@
-"""How near does actor-critic come to the best of its whole space? On crc32, over three seeds.
+"""How near does actor-critic come to the best of its whole space? On crc32, over ten seeds.
 
 python benchmarks/actor_critic_exhaustive.py [EXPLORATION ...]
 """
@@ -22,6 +22,7 @@ from llvm_env.native import NativeEnv
 from llvm_env.pool import EnginePool
 
 LEAST_SHARE = 0.98
+SEEDS = range(10)
 
 
 def exhaustive(start: NativeEnv, task: Task) -> NativeEnv:
@@ -45,7 +46,7 @@ def main() -> int:
     with EnginePool(1) as pool, tempfile.TemporaryDirectory() as folder:
         best = exhaustive(NativeEnv(wheel_crc32(), pool), task)
         print(f"Exhaustive search: {best.episode_reward:.4f}  {best.commandline()}", flush=True)
-        for exploration, seed in itertools.product(sys.argv[1:] or ["0.1"], range(3)):
+        for exploration, seed in itertools.product(sys.argv[1:] or ["0", "0.1"], SEEDS):
             path = Path(folder, f"{exploration}-{seed}.safetensors")
             plan = Plan(checkpoint=path, train_dataset="crc32-v1", eval_trials=0, device="cpu")
             with contextlib.redirect_stdout(io.StringIO()):

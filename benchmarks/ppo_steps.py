@@ -47,10 +47,13 @@ def timed(
         return sum(len(trajectory.choices) for trajectory in played), time.perf_counter() - began
 
 
-def on_native(rollouts: Sequence[Rollout], pool: EnginePool) -> tuple[int, float]:
+def on_native(rollouts: Sequence[Rollout], pool: EnginePool) -> tuple[int, float, float]:
+    """Steps, seconds, and the seconds that the cores would need for the passes alone."""
     pool.forget()
     pool.open(rollouts[0].program)
-    return timed(rollouts, lambda program: NativeEnv(program, pool), pool.nproc)
+    before = pool.pass_seconds
+    steps, seconds = timed(rollouts, lambda program: NativeEnv(program, pool), pool.nproc)
+    return steps, seconds, (pool.pass_seconds - before) / pool.nproc
 
 
 def on_compiler_gym(rollouts: Sequence[Rollout], nproc: int) -> tuple[int, float]:
@@ -92,12 +95,12 @@ def main() -> int:
             )
     measured["all"] = tuple(map(sum, zip(*measured.values(), strict=True)))
 
-    rows = [
-        (name, steps / seconds, gym_steps / gym_seconds, steps / seconds * gym_seconds / gym_steps)
-        for name, (steps, seconds, gym_steps, gym_seconds) in measured.items()
-    ]
-    headers = ("Program", "Native steps/s", "CompilerGym steps/s", "Ratio")
-    print(tabulate(rows, headers, tablefmt="github", floatfmt=("", ".0f", ".0f", ".1f")))
+    rows = []
+    for name, (steps, seconds, in_passes, gym_steps, gym_seconds) in measured.items():
+        rate, gym_rate = steps / seconds, gym_steps / gym_seconds
+        rows.append((name, in_passes / seconds, rate, gym_rate, rate / gym_rate))
+    headers = ("Program", "Native time in passes", "Native steps/s", "CompilerGym steps/s", "Ratio")
+    print(tabulate(rows, headers, tablefmt="github", floatfmt=("", ".0%", ".0f", ".0f", ".1f")))
     print(
         f"{args.nproc} cores, {args.episodes} episodes of {agent.options.episode_len} steps each."
     )
