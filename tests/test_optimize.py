@@ -118,4 +118,5 @@ def test_the_report_admits_losses():
 
     assert "-Oz is better: it leaves 7 fewer" in report(Size(107, 400))
     assert "20 bytes larger than at -Oz, though it has fewer" in report(Size(90, 520))
+    assert "1 fewer instruction than -Oz" in report(Size(99, 500))
     assert "larger" not in report(Size(90, 500))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tabulate import tabulate
 
 from leaderboard.optimization import Optimization
+from leaderboard.report.sheet import counted
 from leaderboard.report.text import printable
 from llvm_env.actions import FLAGS
 from llvm_env.verdict import Status
@@ -27,11 +28,12 @@ def _findings(result: Optimization) -> Iterator[str]:
     final = result.final
     gain = result.oz.instructions - final.instructions
     if gain > 0:
-        yield f"{gain:,} fewer instructions than -Oz ({gain / result.oz.instructions:.1%})."
+        share = gain / result.oz.instructions
+        yield f"{counted(gain, 'fewer instruction')} than -Oz ({share:.1%})."
     elif gain == 0:
         yield "As many instructions as -Oz."
     else:
-        yield f"-Oz is better: it leaves {-gain:,} fewer instructions."
+        yield f"-Oz is better: it leaves {counted(-gain, 'fewer instruction')}."
     for name, other in (("-O0", result.o0), ("-Oz", result.oz)):
         if final.object_bytes is None or other.object_bytes is None:
             continue
@@ -39,7 +41,7 @@ def _findings(result: Optimization) -> Iterator[str]:
             though = ", though it has fewer instructions" * (
                 final.instructions < other.instructions
             )
-            yield f"The object is {growth:,} bytes larger than at {name}{though}."
+            yield f"The object is {counted(growth, 'byte')} larger than at {name}{though}."
     yield from (f"Note: {note}." for note in result.notes)
     if result.verdict.status is Status.NOT_CHECKED:
         yield (
