@@ -36,7 +36,8 @@ def over_programs(scores: Sequence[float], minus: Sequence[float] = ()) -> Inter
     logs = np.log(np.array([scores, minus] if minus else [scores])).T
     signs = np.array([1.0, -1.0] if minus else [1.0])
     draws = np.exp(_resampled_means(logs, _random_state())) @ signs
-    return _interval(float(np.exp(logs.mean(axis=0)) @ signs), draws, len(scores) - 1)
+    estimate = float(np.exp(logs.mean(axis=0)) @ signs)
+    return _interval(estimate, draws, len(scores) - 1, is_difference=bool(minus))
 
 
 def over_runs(
@@ -46,11 +47,11 @@ def over_runs(
 
     None unless every program has two repetitions or more, all with rewards above zero.
     """
-    random = _random_state()
+    random, minus = _random_state(), list(minus)
     estimate, draws = 0.0, np.zeros(RESAMPLES)
     # Each program's share of the variance, and its degrees of freedom.
     shares: list[tuple[float, int]] = []
-    for sign, programs in ((1, list(rewards)), (-1, list(minus))):
+    for sign, programs in ((1, list(rewards)), (-1, minus)):
         if any(len(runs) < 2 or min(runs) <= 0 for runs in programs):
             return None
         if not programs:
@@ -70,7 +71,7 @@ def over_runs(
         return Interval(estimate, estimate)
     # Welch and Satterthwaite's degrees of freedom for a sum of variances.
     freedom = sum(share for share, _ in shares) ** 2 / sum(share**2 / n for share, n in shares)
-    return _interval(estimate, draws, freedom)
+    return _interval(estimate, draws, freedom, is_difference=bool(minus))
 
 
 def student_quantile(freedom: float) -> float:
@@ -97,7 +98,8 @@ def _resampled_means(values: _Array, random: np.random.RandomState) -> _Array:
     return means
 
 
-def _interval(estimate: float, draws: _Array, freedom: float) -> Interval:
+def _interval(estimate: float, draws: _Array, freedom: float, is_difference: bool) -> Interval:
     stretch = student_quantile(freedom) / _NORMAL_QUANTILE
     low, high = estimate + stretch * (np.quantile(draws, [0.025, 0.975]) - estimate)
-    return Interval(float(low), float(high))
+    # With two or three values the stretch can pass zero, where no geomean lies.
+    return Interval(float(low if is_difference else max(low, 0.0)), float(high))

@@ -157,6 +157,13 @@ def test_a_large_sample_gets_the_interval_of_its_normal_limit():
     assert (low, high) == pytest.approx((1 - 0.00196, 1 + 0.00196), abs=2e-4)
 
 
+def test_only_the_interval_of_a_difference_goes_below_zero():
+    assert intervals.over_programs([1.9, 1.0]).low == 0
+    assert intervals.over_runs([[1.9, 1.0]]).low == 0
+    assert intervals.over_programs([1.9, 1.0], minus=[1.0, 1.9]).low < 0
+    assert intervals.over_runs([[1.9, 1.0]], minus=[[1.0, 1.9]]).low < 0
+
+
 def test_there_is_no_interval_without_something_to_resample():
     assert intervals.over_runs([[1.1], [1.2]]) is None
     assert intervals.over_runs([[1.1, 1.2], [1.2]]) is None
