@@ -1,6 +1,6 @@
 """Do two jobs at once finish 1.7 times sooner than one at a time, each on one core?
 
-python benchmarks/parallel_jobs.py [PASSES_A_JOB [REPETITIONS]]
+python benchmarks/parallel_jobs.py [PASSES_A_JOB [REPETITIONS [ROUNDS]]]
 """
 
 import subprocess
@@ -27,18 +27,26 @@ def timed_run(path: Path, flags: list[str]) -> tuple[float, list[tuple[str, int,
     return seconds, sorted((row.benchmark, row.repetition, row.commandline) for row in rows)
 
 
-def main(passes: int = 1000, repetitions: int = 2) -> int:
+def main(passes: int = 1000, repetitions: int = 2, rounds: int = 6) -> int:
     # This compiles the programs, so that the first run does not pay for it.
     jobs = len(select_programs(DATASET)) * repetitions
     flags = ["--policy=random", f"--test_dataset={DATASET}", f"--max_passes={passes}"]
     flags += [f"--n={repetitions}", "--nproc=1", "--summary_only"]
-    with tempfile.TemporaryDirectory() as folder:
-        one, serial = timed_run(Path(folder, "one.csv"), [*flags, "--jobs=1"])
-        two, parallel = timed_run(Path(folder, "two.csv"), [*flags, "--jobs=2"])
-    same = serial == parallel and len(serial) == jobs
+    seconds: dict[int, list[float]] = {1: [], 2: []}
+    found = []
+    for turn in range(rounds):
+        # A shared machine's speed drifts, so the two take turns to go first.
+        for at_once in (2, 1) if turn % 2 else (1, 2):
+            with tempfile.TemporaryDirectory() as folder:
+                took, rows = timed_run(Path(folder, "run.csv"), [*flags, f"--jobs={at_once}"])
+            seconds[at_once].append(took)
+            found.append(rows)
+        one, two = seconds[1][-1], seconds[2][-1]
+        print(f"--jobs=1: {one:.1f} s, --jobs=2: {two:.1f} s, {one / two:.2f}×", flush=True)
+    same = all(rows == found[0] and len(rows) == jobs for rows in found)
+    one, two = sum(seconds[1]), sum(seconds[2])
     print(f"{jobs} jobs of {passes:,} passes on {DATASET}; the same rows: {same}")
-    print(f"--jobs=1: {one:.1f} s\n--jobs=2: {two:.1f} s")
-    print(f"speed-up: {one / two:.2f} (wanted: {LEAST_SPEED_UP} or more)")
+    print(f"all rounds: {one:.1f} s / {two:.1f} s = {one / two:.2f} (wanted: {LEAST_SPEED_UP})")
     return int(not same or one / two < LEAST_SPEED_UP)
 
 
