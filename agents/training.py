@@ -1,6 +1,7 @@
 """The loop that every agent trains in: play, update, log, save, evaluate."""
 
 import math
+import os
 import signal
 import statistics
 import threading
@@ -52,7 +53,8 @@ def train(agent: str | None, given: Mapping[str, Any], plan: Plan) -> History:
         programs = ProgramSource(**state.source)
         toolchain.engine_binary()  # A first build must not eat into --train_time.
         log = TrainingLog(plan.checkpoint)
-        with log.locked(), EnginePool(plan.nproc) as pool:
+        device = state.trainers[0].agent.device
+        with log.locked(), EnginePool(plan.nproc) as pool, _ordered_sums(device):
             _Loop(state, plan, programs, log, pool).run()
     return state.history
 
@@ -275,3 +277,18 @@ def _one_thread() -> Iterator[None]:
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(threads)
+
+
+@contextmanager
+def _ordered_sums(device: torch.device) -> Iterator[None]:
+    """By default CUDA adds up a block's neighbours in any order, so a seed would not repeat."""
+    mode = torch.get_deterministic_debug_mode()
+    if device.type == "cuda":
+        # Older PyTorch needs this for matrix products to repeat.
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        # An operation with no ordered form is worth a warning, but not the training.
+        torch.set_deterministic_debug_mode(mode or "warn")
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(mode)

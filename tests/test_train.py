@@ -23,9 +23,11 @@ from llvm_env.native import NativeEnv
 
 torch.set_num_threads(1)
 
+DEVICE = os.environ.get("PASSBOARD_TEST_DEVICE", "cpu")
 TINY = (
     "--train_dataset=crc32-v1 --flags=-sroa,-reg2mem,-barrier,-loweratomic,-lowerinvoke "
-    "--episode_len=2 --hidden_size=16 --eval_trials=0 --nproc=1 --device=cpu --save_interval=1e9"
+    "--episode_len=2 --hidden_size=16 --eval_trials=0 --nproc=1 --save_interval=1e9 "
+    f"--device={DEVICE}"
 )
 AGENTS = {
     "ppo": "--batch_episodes=10 --epochs=20 --learning_rate=0.003",
@@ -93,6 +95,7 @@ def test_every_agent_learns_a_tiny_task(agent, tmp_path, pool, crc32, no_plots):
     [
         "ppo --batch_episodes=2 --epochs=2",
         "actor_critic --iterations=2 --exploration=0.3",
+        "graph_ppo --mode=gnn_attention --batch_episodes=2",
         "graph_ppo --mode=transformer --batch_episodes=2",
         "reinforce --mode=pyro --seeds=2",
     ],
@@ -101,10 +104,20 @@ def test_a_seed_repeats_on_any_cores_and_across_a_resume(agent, tmp_path, no_plo
     assert train(f"--agent={agent} --episodes=8 --seed=3", "whole") == 0
     assert train(f"--agent={agent} --episodes=4 --seed=3 --nproc=2", "parts") == 0
     resume = "train --checkpoint=parts.safetensors --resume --episodes=8 --eval_trials=0"
-    assert main(resume.split()) == 0
+    assert main([*resume.split(), f"--device={DEVICE}"]) == 0
     assert_same_training(tmp_path, "whole", "parts")
     assert train(f"--agent={agent} --episodes=8 --seed=7", "other") == 0
     assert [row["loss"] for row in log_of("other")] != [row["loss"] for row in log_of("whole")]
+
+
+@pytest.mark.parametrize(("device", "ordered"), [("cuda:1", True), ("cpu", False)])
+def test_only_cuda_is_asked_for_ordered_sums_and_only_while_it_trains(device, ordered, monkeypatch):
+    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":16:8")
+    with training._ordered_sums(torch.device(device)):
+        assert torch.are_deterministic_algorithms_enabled() is ordered
+        assert torch.is_deterministic_algorithms_warn_only_enabled() is ordered
+    assert not torch.are_deterministic_algorithms_enabled()
+    assert os.environ["CUBLAS_WORKSPACE_CONFIG"] == ":16:8"
 
 
 def test_it_logs_evaluates_draws_and_summarises(tmp_path, capsys):
