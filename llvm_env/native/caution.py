@@ -3,6 +3,8 @@
 - NewGVN goes wrong in its "phi of ops" step, where it takes a branch for settled and deletes the
   side that it thinks dead. So it may settle no branch that it leaves open without that step.
 - Loop rerolling has no safe form to be held against, so it is never used.
+- Nor are `-lowerinvoke`, which deletes every exception handler, and `-loweratomic`, which is right
+  only for a program with one thread.
 """
 
 from contextlib import suppress
@@ -13,7 +15,8 @@ from llvm_env.native.states import SMALLEST_TRIAL
 
 # No action of any track: NewGVN without the step that miscompiles.
 SAFE_NEWGVN = -1
-DISTRUSTED = ("-newgvn", "-loop-reroll")
+NEVER_USED = ("-loop-reroll", "-lowerinvoke", "-loweratomic")
+DISTRUSTED = ("-newgvn", *NEVER_USED)
 
 
 def cautious_step(
@@ -21,7 +24,7 @@ def cautious_step(
 ) -> State:
     """`pool.step`, but a pass that is not to be trusted here does nothing, and can be left out."""
     flag = pool.passes.flags[action]
-    if flag == "-loop-reroll":
+    if flag in NEVER_USED:
         return state
     if flag not in DISTRUSTED:
         return pool.step(state, action, deadline, trial)
