@@ -35,10 +35,8 @@ POLICIES = {
     **RIVALS,
     "no-priors": partial(refine, ideas=Ideas(priors=False)),
     "no-function-memory": partial(refine, ideas=Ideas(by_function=False)),
-    "no-racing": partial(refine, ideas=Ideas(racing=False)),
     "no-sweep": partial(refine, ideas=Ideas(sweep=False)),
     "no-editing": partial(refine, ideas=Ideas(editing=False)),
-    "no-annealing": partial(refine, ideas=Ideas(annealing=False)),
 }
 
 

@@ -57,6 +57,8 @@ class Compiler(Protocol):
     """`EnginePool` says what each call does. One may raise EngineFault or DeadlinePassed."""
 
     gainless: frozenset[int]
+    # The actions that a cautious step may leave out.
+    distrusted: frozenset[int]
 
     @property
     def passes(self) -> PassList: ...
@@ -86,6 +88,8 @@ class Compiler(Protocol):
         cautious: bool = False,
     ) -> State: ...
 
+    def leap(self, state: State, actions: Sequence[int], deadline: float | None) -> State: ...
+
     def keep(self, state: State, deadline: float | None = None) -> None: ...
 
     def cost(self, state: State, deadline: float | None = None) -> int: ...
@@ -93,13 +97,7 @@ class Compiler(Protocol):
     def bitcode(self, state: State, deadline: float | None = None) -> bytes: ...
 
     def estimate(
-        self,
-        state: State,
-        actions: Sequence[int],
-        rival: Sequence[int],
-        patience: float,
-        deadline: float | None,
-        cautious: bool,
+        self, state: State, actions: Sequence[int], *, deadline: float | None, cautious: bool
     ) -> Estimate | None: ...
 
 

@@ -5,6 +5,9 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+# What `checkpoint` may be in place of a file, oldest first. Each name keeps its weights for good.
+BUNDLED_CHECKPOINTS = ("bundled:1", "bundled:2")
+
 
 class Meter:
     """Counts the work of one job. An env shares its meter with all of its forks."""

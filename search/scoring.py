@@ -72,7 +72,7 @@ class Scorer:
     pool: Compiler
     start: State
     by_function: bool = True
-    # See EnginePool.estimate.
+    # It has no effect, and is kept for programs that name it.
     patience: float = 0.0
     deadline: float | None = None
     # The most seconds for one sequence, so that a pass that hangs does not hold a core for long.
@@ -80,18 +80,16 @@ class Scorer:
     cautious: bool = True
 
     def __call__(self, actions: Actions, rival: Scored | None = None) -> Scored | None:
-        """None for a sequence that faults, runs past the deadline or clearly loses to `rival`."""
+        """None for a sequence that faults, blows the module up or runs past the deadline."""
         deadline = self.deadline
         if deadline is not None and self.time_limit is not None:
             deadline = min(deadline, time.monotonic() + self.time_limit)
         try:
-            return self._score(actions, rival, deadline)
+            return self._score(actions, deadline)
         except (EngineFault, DeadlinePassed):
             return None
 
-    def _score(
-        self, actions: Actions, rival: Scored | None, deadline: float | None
-    ) -> Scored | None:
+    def _score(self, actions: Actions, deadline: float | None) -> Scored | None:
         local = self.pool.local_actions if self.by_function else frozenset()
         split = head_length(actions, local)
         state = self.start
@@ -106,11 +104,7 @@ class Scorer:
         head, tail = tuple(kept), actions[split:]
         if not tail:
             return Scored(head, self.pool.cost(state, deadline))
-        rival_tail: Actions = ()
-        patience = 0.0
-        if rival and rival.actions[: head_length(rival.actions, local)] == head:
-            rival_tail, patience = rival.actions[len(head) :], self.patience
-        estimate = self.pool.estimate(state, tail, rival_tail, patience, deadline, self.cautious)
+        estimate = self.pool.estimate(state, tail, deadline=deadline, cautious=self.cautious)
         if estimate is None:
             return None
         return Scored((*head, *compress(tail, estimate.changed)), estimate.count)

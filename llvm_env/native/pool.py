@@ -11,7 +11,7 @@ from llvm_env.actions import PASSES
 from llvm_env.compiler import Estimate, State
 from llvm_env.errors import EngineFault, InputError
 from llvm_env.native.baselines import remembered_count
-from llvm_env.native.caution import SAFE_NEWGVN, cautious_step
+from llvm_env.native.caution import DISTRUSTED, SAFE_NEWGVN, cautious_step
 from llvm_env.native.forks import NEVER_SHRINKING, ForkScorer, Score
 from llvm_env.native.lease import Lease, Lender, take_slot
 from llvm_env.native.process import EngineProcess, Op
@@ -21,7 +21,7 @@ from llvm_env.program import Program
 
 _OPEN_REPLY = struct.Struct("<QQQ")
 _STEP_REPLY = struct.Struct("<QQQQ")
-_ESTIMATE_REQUEST = struct.Struct("<dQQ")
+_ESTIMATE_REQUEST = struct.Struct("<Q")
 _ESTIMATE_REPLY = struct.Struct("<qqq")
 
 # The most passes that bringing a state back to life may take.
@@ -58,6 +58,7 @@ class EnginePool:
         self._codes = {**dict(enumerate(PASSES.parse_flags(passes.flags))), SAFE_NEWGVN: 0xFFFF}
         # The actions that never lower the cost.
         self.gainless = frozenset(() if measure else passes.known(NEVER_SHRINKING))
+        self.distrusted = frozenset(passes.known(" ".join(DISTRUSTED)))
         self.nproc = nproc
         self.passes_run = 0
         # CPU seconds inside the passes of `step`, without reloading, hashing or verifying.
@@ -158,6 +159,13 @@ class EnginePool:
             return cautious_step(self, state, action, deadline, trial)
         if cached := self.cache.get(state, action):
             return cached
+        return self.cache.put(state, action, self.leap(state, (action,), deadline, trial))
+
+    def leap(
+        self, state: State, actions: Sequence[int], deadline: float | None, trial: bool = False
+    ) -> State:
+        """Several steps at once, with no cache and no caution. Only the end is hashed and verified,
+        which for each step would take about as long as its pass."""
         with self._lend_holder(state, deadline) as lease:
             slot = self._revive(lease, state)
             if len(state.recipe[1]) >= _MAX_RECIPE_LENGTH:
@@ -166,17 +174,17 @@ class EnginePool:
             if op is Op.STEP:
                 del lease.engine.modules[state.key]
             try:
-                reply = lease.ask(op, slot, self._encoded([action]), self._pass_timeout)
+                reply = lease.ask(op, slot, self._encoded(actions), self._pass_timeout)
             except EngineFault as fault:
-                raise EngineFault(f"{self.passes.flags[action]}: {fault}") from None
+                raise EngineFault(f"{self.passes.spelled(actions)}: {fault}") from None
             key, count, branches, microseconds = _STEP_REPLY.unpack(reply)
-            self._count_passes(1, microseconds / 1e6)
+            self._count_passes(len(actions), microseconds / 1e6)
             if op is Op.STEP:
                 lease.engine.modules[key] = slot
         snapshot, path = state.recipe
-        result = State(key, count, (snapshot, (*path, action)), open_branches=branches)
+        result = State(key, count, (snapshot, (*path, *actions)), open_branches=branches)
         result.cost = None if self._measure else count
-        return self.cache.put(state, action, result if key != state.key else state)
+        return result if key != state.key else state
 
     def run_whole(
         self, state: State, actions: Sequence[int], deadline: float | None, cautious: bool
@@ -222,9 +230,8 @@ class EnginePool:
         """The count after function-local `actions`, from results remembered by function.
 
         It can be off by a few instructions. It gives up and returns None when a function grows
-        fourfold or, with `patience`, once the functions seen so far put `actions` that many
-        standard errors behind `rival`. If `cautious`, it passes over rerolling, and gives up on a
-        NewGVN that `step` would leave out.
+        fourfold. If `cautious`, it passes over what caution.py never uses, and gives up on a NewGVN
+        that `step` would leave out. `rival` and `patience` are kept for programs that pass them.
         """
         self.keep(state, deadline)
         with self._lender.lend(deadline, lambda engine: state.key in engine.sketches) as lease:
@@ -235,8 +242,7 @@ class EnginePool:
                 lease.set_base(state.recipe[0])
                 lease.ask(Op.OPEN_SKETCH, slot)
             sketches[state.key] = slot
-            settings = _ESTIMATE_REQUEST.pack(patience, len(actions), cautious)
-            request = settings + self._encoded([*actions, *rival])
+            request = _ESTIMATE_REQUEST.pack(cautious) + self._encoded(actions)
             reply = lease.ask(Op.ESTIMATE, slot, request, self._pass_timeout)
             count, passes_run, dropped_sketches = _ESTIMATE_REPLY.unpack_from(reply)
             if dropped_sketches:

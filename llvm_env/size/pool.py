@@ -76,7 +76,7 @@ class SizePool:
         # `estimate` takes any step.
         self.local_actions = frozenset(range(len(steps.flags)))
         self.passes_run = self.objects_generated = 0
-        self._distrusted = steps.known(DISTRUSTED)
+        self.distrusted = frozenset(steps.known(DISTRUSTED))
         self._pass_timeout = pass_timeout
         self._referee = StockReferee(steps)
         triple, cpu = steps.target.triple, steps.target.cpu
@@ -137,17 +137,17 @@ class SizePool:
         trial: bool = False,
         cautious: bool = False,
     ) -> State:
-        if cautious and action in self._distrusted:
+        if cautious and action in self.distrusted:
             return state
-        return self._run(state, (action,), deadline, trial)
+        return self.leap(state, (action,), deadline, trial)
 
     def run_whole(
         self, state: State, actions: Sequence[int], deadline: float | None, cautious: bool
     ) -> tuple[tuple[int, ...], State] | None:
-        trusted = tuple(one for one in actions if not cautious or one not in self._distrusted)
-        return trusted, self._run(state, trusted, deadline)
+        trusted = tuple(one for one in actions if not cautious or one not in self.distrusted)
+        return trusted, self.leap(state, trusted, deadline)
 
-    def _run(
+    def leap(
         self, state: State, actions: Sequence[int], deadline: float | None, trial: bool = False
     ) -> State:
         state, actions = _own(state), tuple(actions)
@@ -201,8 +201,7 @@ class SizePool:
         self,
         state: State,
         actions: Sequence[int],
-        rival: Sequence[int] = (),
-        patience: float = 0.0,
+        *,
         deadline: float | None = None,
         cautious: bool = False,
     ) -> Estimate | None:
@@ -211,7 +210,7 @@ class SizePool:
         A snapshot can drift from a replay by a few bytes. None when the module grows fourfold.
         """
         trusted = [
-            at for at, one in enumerate(actions) if not cautious or one not in self._distrusted
+            at for at, one in enumerate(actions) if not cautious or one not in self.distrusted
         ]
         stride = 1 if state.count < _LARGE else _STEPS_AT_A_TIME
         runs = [trusted[first : first + stride] for first in range(0, len(trusted), stride)]

@@ -34,6 +34,8 @@ class Climb:
     # How much worse a stalled climb may readily get. Zero never accepts a worse sequence.
     heat: float
     best: Scored
+    # How many sequences of different sizes it keeps to work on. It may be lowered as time runs out.
+    breadth: int = 1
 
     def __post_init__(self) -> None:
         # Edits to try before any random one.
@@ -48,6 +50,8 @@ class Climb:
             future.cancel()
         self._pending.clear()
         self.best = self._current = start
+        # The best sequence of each of the smallest sizes, best first.
+        self._field = [start]
         self._last_gain: Edit | None = None
         self._stalled = 0
 
@@ -55,14 +59,14 @@ class Climb:
         """Climbs until the budget is spent, and returns the number of passes asked for."""
         asked = 0
         while not budget.exhausted:
-            edit, actions = self._next_candidate()
+            edit, parent, actions = self._next_candidate()
             passes = len(actions) or 1
             if budget.passes_left is not None and passes > budget.passes_left:
                 break
             budget.spend(passes)
             asked += passes
-            future = self.threads.submit(self.score, actions, self._current)
-            self._pending[future] = (edit, self._current)
+            future = self.threads.submit(self.score, actions, parent)
+            self._pending[future] = (edit, parent)
             if len(self._pending) >= self.window:
                 self._take_one()
         return asked
@@ -71,17 +75,21 @@ class Climb:
         while self._pending:
             self._take_one()
 
-    def _next_candidate(self) -> tuple[Edit, Actions]:
+    def _next_candidate(self) -> tuple[Edit, Scored, Actions]:
         if len(self._tried) > 100_000:
             self._tried.clear()
-        parent = self._current.actions
+        del self._field[self.breadth :]
+        parent = self._current
+        if len(self._field) > 1 and not self.queue:
+            parent = self._field[int(len(self._field) * self.mutate.rng.random() ** 2)]
+        self.mutate.mates = [each.actions for each in self._field if each.size != parent.size]
         for _ in range(20):
-            edit = self.queue.popleft() if self.queue else self.mutate(parent)
-            actions = edit.apply(parent)[:_MAX_LENGTH]
+            edit = self.queue.popleft() if self.queue else self.mutate(parent.actions)
+            actions = edit.apply(parent.actions)[:_MAX_LENGTH]
             if actions not in self._tried:
                 break
         self._tried.add(actions)
-        return edit, actions
+        return edit, parent, actions
 
     def _take_one(self) -> None:
         future = next(iter(self._pending))
@@ -107,6 +115,8 @@ class Climb:
             if found.size < self.best.size:
                 self._stalled = 0
             self.best = found
+        if self.breadth > 1:
+            self._admit(found, parent if edit.removed < len(parent.actions) else None)
         temperature = self.heat * max(0, self._stalled - _STALL) / _RETURN
         allowance = -temperature * math.log(1 - self.mutate.rng.random())
         accepted = self._cost(found) <= self._cost(self._current) + allowance
@@ -118,3 +128,13 @@ class Climb:
             self._last_gain = edit if accepted else self._last_gain
         if accepted:
             self._current = found
+
+    def _admit(self, found: Scored, parent: Scored | None) -> None:
+        """An edit takes its parent's place or none, so that one line does not fill the field."""
+        if parent:
+            if self._cost(found) > self._cost(parent):
+                return
+            self._field = [each for each in self._field if each is not parent]
+        ranked = sorted([found, *self._field], key=self._cost)
+        by_size = {each.size: each for each in reversed(ranked)}
+        self._field = sorted(by_size.values(), key=self._cost)[: self.breadth]

@@ -1,12 +1,14 @@
 """Turns a candidate into a result: run exactly, tidied up, and checked to still work."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from llvm_env.compiler import Compiler, State
 from llvm_env.errors import DeadlinePassed, EngineFault
 from llvm_env.job_context import BehaviourCheck
+from search.refine.leaps import SMALLEST_TO_LEAP, best_landing
 from search.scoring import Actions, best_prefix
 
 # Whole-module clean-up. It is kept out of candidates so that their tails stay function-local.
@@ -48,7 +50,14 @@ def confirm(
     passes_end = None if deadline is None else deadline - check_seconds
     asked = (candidate + pool.passes.known(closing_flags))[:max_passes]
     run = partial(best_prefix, pool, deadline=passes_end, keep_every=_KEEP_EVERY, cautious=cautious)
+    # Where there are no local actions, each cost is dear and the whole sequence is run at once.
+    leaps = pool.local_actions and base.state.count >= SMALLEST_TO_LEAP
+    if leaps:
+        run = partial(best_landing, pool, deadline=passes_end, cautious=cautious)
     kept, state = run(base.state, asked[: len(candidate)])
+    if leaps:
+        with suppress(EngineFault, DeadlinePassed):
+            pool.keep(state, passes_end)
     closing, state = run(state, asked[len(candidate) :])
     actions = base.actions + kept + closing
     ran = time.monotonic()

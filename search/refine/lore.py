@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from llvm_env.native.caution import NEVER_USED
 from llvm_env.passes import PassList
 from search.refine.confirm import CLOSING
 from search.refine.mutation import CLEAN_UP
@@ -16,10 +17,16 @@ class Lore:
     suspects: str
     # Those that the quick sequence does without.
     not_in_quick: str
+    # Those that a cautious search need not even try.
+    never_used: str
     # Whether a result with a suspect counts only once it has been seen to work.
     suspects_need_a_run: bool
+    # The most that one short leap gains. On a huge module the budget may hold no more.
+    first_aid: str
     closing: str
     clean_up: str
+    # What follows one program's best sequence, to make it fit for others.
+    finish: str
     # Where learning starts.
     first_guess: str
     first_quick_guess: str
@@ -33,9 +40,12 @@ _LEGACY = Lore(
         -separate-const-offset-from-gep
     """,
     not_in_quick="-newgvn",
+    never_used=" ".join(NEVER_USED),
     suspects_need_a_run=False,
+    first_aid="-mem2reg -simplifycfg -early-cse",
     closing=CLOSING,
     clean_up=CLEAN_UP,
+    finish="-sroa -gvn-hoist -early-cse-memssa -instcombine -newgvn -jump-threading -simplifycfg",
     # LLVM's own size pipeline, without the passes that copy code.
     first_guess="""
         -sroa -inferattrs -ipsccp -globalopt -deadargelim -simplifycfg -functionattrs -globaldce
@@ -57,9 +67,12 @@ _NEW_PASS_MANAGER = Lore(
     PRIORS_FILE.with_name("priors-size.json"),
     suspects=_OFF_BY_DEFAULT,
     not_in_quick=_OFF_BY_DEFAULT,
+    never_used="-newgvn",
     suspects_need_a_run=True,
+    first_aid="",
     closing="",
     clean_up="",
+    finish="-globaldce",
     first_guess="""
         -elim-avail-extern -inferattrs -sroa -simplifycfg -early-cse -ipsccp -globalopt -instcombine
         -simplifycfg -function-attrs -inline -sroa -early-cse-memssa -jump-threading

@@ -46,9 +46,15 @@ class Mutator:
     banned: frozenset[int] = frozenset()
     # The actions for CLEAN_UP.
     clean_up: Actions = ()
+    # The share of edits that join the start of one sequence to the end of another.
+    splice_share: float = 0.0
+    # The share of the others that move one pass by any distance.
+    move_share: float = 0.0
 
     def __post_init__(self) -> None:
         self.activity = [1.0] * len(self.weights)
+        # Other sequences that do well on this program.
+        self.mates: Sequence[Actions] = ()
 
     def learn(self, edit: Edit, parent: Scored, found: Scored | None) -> None:
         """Favours the drawn passes that helped, and avoids those that did nothing."""
@@ -74,6 +80,12 @@ class Mutator:
         first = 0 if anywhere else head_length(parent, self.local_actions)
         # Later positions leave fewer passes to run again.
         at = first + int((len(parent) - first + 1) * rng.random() ** 0.7)
+        if self.splice_share and rng.random() < self.splice_share:
+            return self._splice(parent, at, anywhere)
+        if self.move_share and rng.random() < self.move_share and len(parent) > first + 1:
+            start, end = sorted(rng.sample(range(first, len(parent)), 2))
+            run, turn = parent[start : end + 1], rng.choice((1, -1))
+            return Edit(start, len(run), run[turn:] + run[:turn])
         kind = rng.random()
         if kind < 0.35:
             drawn = self._draw(rng.choice((1, 1, 1, 2, 3)), anywhere)
@@ -95,6 +107,15 @@ class Mutator:
         # Some passes pay only together, such as the two vectorizers.
         drawn = self._draw(rng.randint(2, 3), anywhere)
         return Edit(_END, 0, drawn + self._allowed(self.clean_up, anywhere), drawn)
+
+    def _splice(self, parent: Actions, at: int, anywhere: bool) -> Edit:
+        rng = self.rng
+        others = self.mates if self.mates and rng.random() < 0.5 else self.donors
+        other = rng.choice(others or [parent])
+        cut = rng.randint(0, len(other))
+        if anywhere and rng.random() < 0.5:
+            return Edit(0, rng.randint(0, at), self._allowed(other[:cut], anywhere))
+        return Edit(rng.choice((at, _END)), _END, self._allowed(other[cut:], anywhere))
 
     def _allowed(self, actions: Sequence[int], anywhere: bool) -> Actions:
         return tuple(

@@ -13,6 +13,7 @@ from search.refine.climb import COUNTED_WINDOW, Climb
 from search.refine.confirm import Result, confirm
 from search.refine.lore import lore_of
 from search.refine.mutation import Mutator, replacement
+from search.refine.ordering import features_of, order_for
 from search.refine.priors import Priors, read_priors
 from search.scoring import Actions, Scored, Scorer
 
@@ -21,12 +22,21 @@ _ROUNDS = 10
 _ROUND_PER_CONFIRM = 5
 # The end of a round is worked out this many times, as its best candidate grows.
 _SLICES = 3
-# Times are in runs of the opening. Extending has its share first; editing needs its least.
-_OPENINGS_TO_EXTEND = 7
-_LEAST_OPENINGS_TO_EDIT = 8
-_COUNTED_SHARE_TO_EXTEND = 0.2
-_PATIENCE = 2.0
-_PORTFOLIO_SHARE = 0.1
+# The budget is reckoned in runs of the general sequence. More than this many pay for trying two
+# other sequences, and for editing.
+_OPENINGS_TO_REOPEN, _OPENINGS_TO_EDIT = 3, 16
+# After editing, extending gets the more of these.
+_SHARE_TO_EXTEND, _OPENINGS_TO_EXTEND = 0.15, 7
+# From this many instructions on, a second may hold only a few passes.
+_HUGE = 100_000
+# On a slow program, another sequence must promise to save this share of the cost.
+_WORTH_REOPENING = 0.02
+# A counted climb needs this many passes to be worth a confirmation, and this many for each further.
+_LEAST_PASSES, _PASSES_PER_ROUND = 50, 10_000
+# Of each run of the general sequence that the budget holds, this much goes to the portfolio...
+_PORTFOLIO_SHARE = 0.25
+# ...and so many of them pay for one more sequence to work on, up to the widest.
+_OPENINGS_PER_SEQUENCE, _WIDEST = 6, 8
 # Kept in hand beyond the last confirmation: this share of the budget, and at most these seconds.
 _MARGIN_SHARE, _LONGEST_MARGIN = 0.02, 0.1
 
@@ -37,16 +47,23 @@ class Ideas:
 
     priors: bool = True
     by_function: bool = True
+    # This and `annealing` have no effect. They are kept for programs that name them.
     racing: bool = True
     sweep: bool = True
     editing: bool = True
     annealing: bool = True
 
 
-def refine(env: StateEnv, context: JobContext, ideas: Ideas = Ideas()) -> None:
+def refine(
+    env: StateEnv, context: JobContext, ideas: Ideas = Ideas(), priors: Priors | None = None
+) -> None:
+    passes = env.pool.passes
+    if not ideas.priors:
+        priors = Priors((), (), (), (1 / len(passes.flags),) * len(passes.flags), ())
+    priors = priors or read_priors(path=lore_of(passes).priors_file, passes=passes)
     threads = ThreadPoolExecutor(context.nproc)
     try:
-        search = _Refinement(env, context, ideas, threads)
+        search = _Refinement(env, context, ideas, priors, threads)
         search.run()
     except BaseException:
         # After Ctrl-C or a time-out, a long pass is not waited for.
@@ -58,16 +75,19 @@ def refine(env: StateEnv, context: JobContext, ideas: Ideas = Ideas()) -> None:
 
 class _Refinement:
     def __init__(
-        self, env: StateEnv, context: JobContext, ideas: Ideas, threads: ThreadPoolExecutor
+        self,
+        env: StateEnv,
+        context: JobContext,
+        ideas: Ideas,
+        priors: Priors,
+        threads: ThreadPoolExecutor,
     ) -> None:
         self.env, self.context, self.ideas, self.threads = env, context, ideas, threads
         self.budget = Budget(context.search_time, context.max_passes)
         self.known = env.pool.passes.known
         self.lore = lore = lore_of(env.pool.passes)
         self.suspects, self.closing = self.known(lore.suspects), self.known(lore.closing)
-        self.priors = read_priors(path=lore.priors_file, passes=env.pool.passes)
-        if not ideas.priors:
-            self.priors = Priors((), (), (), (1 / env.action_space.n,) * env.action_space.n, ())
+        self.priors = priors
         # Candidates continue from here.
         self.base = self.best = Result((), env.start, None)
         # The result whose timings tell how long a confirmation takes.
@@ -77,6 +97,7 @@ class _Refinement:
         # The passes that only a run of the program can vouch for.
         self.unproven = frozenset(self.suspects * (context.cautious and lore.suspects_need_a_run))
         self.banned = frozenset() if context.check else self.unproven
+        self.banned |= {*self.known(lore.never_used)} if context.cautious else set()
         # -Oz, where that is a sequence. No result may cost more.
         self.floor: Result | None = None
         if baseline := env.pool.baseline(env.start):
@@ -88,12 +109,16 @@ class _Refinement:
     def run(self) -> None:
         """Edits the whole sequence if there is time for that, and then extends the best result."""
         self._open()
-        opening = self.typical.seconds_per_pass * len(self.priors.general)
-        self.held_seconds = _OPENINGS_TO_EXTEND * opening + 2 * self._confirm_seconds(())
-        self.held_passes = int((self.budget.passes_left or 0) * _COUNTED_SHARE_TO_EXTEND)
-        if self.ideas.editing and self._time_left() > _LEAST_OPENINGS_TO_EDIT * opening:
+        openings = self._openings_left()
+        if openings > _OPENINGS_TO_EDIT and self.ideas.editing:
+            share = max(_SHARE_TO_EXTEND, _OPENINGS_TO_EXTEND / openings)
+            if share * self._time_left() > _ROUND_PER_CONFIRM * self._confirm_seconds(()):
+                self.held_seconds = share * self._time_left() if self.budget.deadline else 0.0
+                self.held_passes = int(share * (self.budget.passes_left or 0))
             self._improve()
-        self.held_seconds, self.held_passes = 0.0, 0
+            self.held_seconds, self.held_passes = 0.0, 0
+        elif openings > _OPENINGS_TO_REOPEN:
+            self._reopen()
         self.base = self.best = replace(self.best, candidate=())
         self._improve()
 
@@ -108,7 +133,8 @@ class _Refinement:
 
     def _open(self) -> None:
         """Runs the general sequence, and a quick one in case that is too slow or miscompiles."""
-        sequences = self.priors.quick, self._without_banned(self.priors.general)
+        first_aid = self.known(self.lore.first_aid) * (self.env.start.count >= _HUGE)
+        sequences = first_aid + self.priors.quick, self._without_banned(self.priors.general)
         openings = [self._confirm(sequence) for sequence in sequences]
         quick, general = (opening.result() for opening in openings)
         self._accept(quick)
@@ -120,20 +146,29 @@ class _Refinement:
             if self._time_left() > self._confirm_seconds(general.candidate):
                 self._accept(self._confirm(self._without_banned(self.priors.general)).result())
 
+    def _reopen(self) -> None:
+        promising = [actions for actions, gain in self._portfolio()[:2] if gain > _WORTH_REOPENING]
+        for opening in [self._confirm(actions) for actions in promising]:
+            self._accept(opening.result())
+
     def _improve(self) -> None:
-        if self.budget.exhausted or self._time_left() < 1.5 * self._confirm_seconds(()):
+        too_few = self.budget.passes_left is not None and self.budget.passes_left < _LEAST_PASSES
+        if too_few or self._time_left() < 1.5 * self._confirm_seconds(()):
             return
         scorer = Scorer(
             self.env.pool,
             self.base.state,
             self.ideas.by_function,
-            patience=_PATIENCE if self.ideas.racing else 0.0,
             deadline=self.budget.deadline,
             time_limit=2 + 300 * self.typical.seconds_per_pass if self.ideas.priors else None,
             cautious=self.context.cautious,
         )
         climb = self._new_climb(scorer)
-        climb.queue.extend(map(replacement, self._portfolio()))
+        openings = self._openings_left()
+        if not self.base.actions:
+            affordable = int(openings * _PORTFOLIO_SHARE)
+            climb.queue.extend(replacement(each) for each, _ in self._portfolio()[:affordable])
+        widest = 1 if self.base.actions else min(_WIDEST, openings / _OPENINGS_PER_SEQUENCE)
         if self.ideas.sweep:
             climb.queue.extend(climb.mutate.sweep(anywhere=bool(self.base.actions)))
         confirming: Future[Result] | None = None
@@ -141,6 +176,7 @@ class _Refinement:
         rounds = self._round_count()
         for rounds_left in range(rounds, 0, -1):
             for slices_left in range(rounds_left * _SLICES, (rounds_left - 1) * _SLICES, -1):
+                climb.breadth = max(1, round(widest * (slices_left / (rounds * _SLICES)) ** 2))
                 scorer.deadline = self._share(1, climb.best.actions).deadline
                 self._spend(climb.run(self._share(slices_left, climb.best.actions)))
             if rounds_left == 1:
@@ -167,9 +203,11 @@ class _Refinement:
             [weight + 0.15 / self.env.action_space.n for weight in self.priors.weights],
             [self.priors.general, *self.priors.portfolio],
             self.env.pool.local_actions,
-            head_share=min(0.3, 200 / max(size, 1)),
+            head_share=min(0.3, 500 / max(size, 1)),
             banned=self.banned,
             clean_up=self.known(self.lore.clean_up),
+            splice_share=0.2,
+            move_share=0.12,
         )
         counted = self.context.search_time is None
         return Climb(
@@ -179,23 +217,19 @@ class _Refinement:
             window=COUNTED_WINDOW if counted else self.context.nproc,
             in_order=counted,
             pass_price=max(0.02, size * 1e-5),
-            heat=1 + 0.05 * math.sqrt(size) if self.ideas.annealing else 0.0,
+            heat=0.0,
             best=start,
         )
 
     def _fresh_start(self) -> Actions:
         return () if self.base.actions else self._without_banned(self.priors.general)
 
-    def _portfolio(self) -> tuple[Actions, ...]:
-        """As many of the other learned sequences as a small share of the budget pays for."""
-        if self.base.actions:
-            return ()
-        length = max(len(self.priors.general), 1)
-        runs = self._time_left() * self.context.nproc / max(self.typical.seconds_per_pass, 1e-6)
-        if self.budget.passes_left is not None:
-            runs = min(runs, self.budget.passes_left)
-        affordable = int(min(runs * _PORTFOLIO_SHARE / length, len(self.priors.portfolio)))
-        return tuple(self._without_banned(each) for each in self.priors.portfolio[:affordable])
+    def _portfolio(self) -> list[tuple[Actions, float]]:
+        """The other learned sequences, and the share of the cost that each may save."""
+        order = [(place, 0.0) for place in range(len(self.priors.portfolio))]
+        if self.priors.examples:
+            order = order_for(features_of(self.env), self.priors.examples)
+        return [(self._without_banned(self.priors.portfolio[place]), gain) for place, gain in order]
 
     def _retreat(self, broken: Result, scorer: Scorer) -> Scored:
         """Goes back to what worked. If that was just tried, it bans the likeliest culprit too."""
@@ -259,13 +293,21 @@ class _Refinement:
         deadline = self.budget.deadline
         return float("inf") if deadline is None else deadline - time.monotonic() - self.held_seconds
 
+    def _openings_left(self) -> float:
+        length = len(self.priors.general) or 1
+        by_time = self._time_left() / max(self.typical.seconds_per_pass * length, 1e-6)
+        if self.budget.passes_left is None:
+            return by_time
+        return min(by_time, (self.budget.passes_left - self.held_passes) / length)
+
     def _confirm_seconds(self, candidate: Actions) -> float:
         passes = len(candidate) + len(self.closing) + 3
         return self.typical.seconds_per_pass * passes + self.typical.check_seconds
 
     def _round_count(self) -> int:
         shortest = _ROUND_PER_CONFIRM * max(self._confirm_seconds(self.best.candidate), 1e-3)
-        return int(max(1, min(_ROUNDS, self._time_left() / shortest)))
+        by_passes = (self.budget.passes_left or math.inf) / _PASSES_PER_ROUND
+        return int(max(1, min(_ROUNDS, self._time_left() / shortest, by_passes)))
 
     def _share(self, parts: int, best: Actions) -> Budget:
         """One of equal parts of what is left, once the last confirmation is provided for."""

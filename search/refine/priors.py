@@ -1,6 +1,7 @@
 """What `refine` knows before it sees a program. `learn_priors` writes it."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,19 @@ from llvm_env.system.whole_files import replace_files
 from search.scoring import Actions
 
 PRIORS_FILE = Path(__file__).with_name("priors.json")
-_VERSION = 2
+_VERSION = 3
+# Gains are stored in thousandths.
+_GAIN_STEPS = 1000
+
+
+@dataclass(frozen=True)
+class Example:
+    """What the portfolio did for one training program."""
+
+    # Its Autophase counts after the general sequence.
+    features: tuple[int, ...]
+    # For each sequence of the portfolio, the share of that result's cost that it saved.
+    gains: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -21,13 +34,15 @@ class Priors:
     general: Actions
     # The same at a far higher price for each pass, and without NewGVN.
     quick: Actions
-    # For each training program, the sequence that did best on it.
+    # Sequences that between them did best on the training programs, the most useful first.
     portfolio: tuple[Actions, ...]
-    # For each action, its share of the edits that helped.
+    # For each action, how often to draw it.
     weights: tuple[float, ...]
     trained_on: tuple[str, ...]
     # Each training program's name and `function_marks`. Version 1 has none.
     marks: tuple[tuple[str, frozenset[str]], ...] = ()
+    # Versions 1 and 2 have none.
+    examples: tuple[Example, ...] = ()
 
 
 def read_priors(path: Path = PRIORS_FILE, passes: PassList = PASSES) -> Priors:
@@ -39,6 +54,12 @@ def read_priors(path: Path = PRIORS_FILE, passes: PassList = PASSES) -> Priors:
         if stored.get("dialect", PASSES.dialect) != passes.dialect:
             raise InputError(f"{path} holds the priors of another track.")
         marked = stored["marks"] if stored["version"] > 1 else ()
+        examples = tuple(
+            Example(_numbers(features), tuple(gain / _GAIN_STEPS for gain in _numbers(gains)))
+            for features, gains in stored.get("examples", ())
+        )
+        if any(len(example.gains) != len(stored["portfolio"]) for example in examples):
+            raise ValueError("its examples are of another portfolio")
         return Priors(
             general=passes.known(stored["general"]),
             quick=passes.known(stored["quick"]),
@@ -46,6 +67,7 @@ def read_priors(path: Path = PRIORS_FILE, passes: PassList = PASSES) -> Priors:
             weights=tuple(stored["weights"].get(flag, 0.0) for flag in passes.flags),
             trained_on=tuple(stored["trained_on"]),
             marks=tuple((name, frozenset(marks.split())) for name, marks in marked),
+            examples=examples,
         )
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a file of priors ({error!r:.80}).") from None
@@ -65,5 +87,17 @@ def write_priors(priors: Priors, path: Path, passes: PassList = PASSES) -> None:
             for flag, weight in zip(passes.flags, priors.weights, strict=True)
         },
         "marks": [(name, " ".join(sorted(marks))) for name, marks in priors.marks],
+        "examples": [
+            (_spelled(each.features), _spelled(round(gain * _GAIN_STEPS) for gain in each.gains))
+            for each in priors.examples
+        ],
     }
     replace_files({path: f"{json.dumps(stored, indent=1)}\n".encode()})
+
+
+def _numbers(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.split()))
+
+
+def _spelled(numbers: Iterable[int]) -> str:
+    return " ".join(map(str, numbers))

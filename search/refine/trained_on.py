@@ -23,8 +23,9 @@ _LEAST_OPERATIONS = 20
 # Of the marks of the training program or of the other one, whichever has fewer.
 _LEAST_SHARE = 1 / 3
 
-# An available_externally body comes from a system header, and is not the program's own.
-_BODY = re.compile(rb"^define (?!available_externally).*\n((?:.*\n)*?)\}$", re.MULTILINE)
+# These bodies come from a system header or from C++'s library, and are not the program's own.
+_NOT_OWN = rb"available_externally|[^@]*@_ZZ?N?K?(?:S[tabsiod]|9__gnu_cxx)"
+_BODY = re.compile(rb"^define (?!%s).*\n((?:.*\n)*?)\}$" % _NOT_OWN, re.MULTILINE)
 _INSTRUCTION = re.compile(rb'^  (?:%(?:"[^"]*"|\S+) = )?(?:tail )?(([a-z]+).*)', re.MULTILINE)
 # These vary with the compiler's flags: lifetime markers bring casts, jumps and a variable to
 # choose among the jumps.
@@ -49,7 +50,7 @@ def function_marks(program: Program, toolchain: Toolchain = LLVM_10) -> frozense
     """A hash of each long function's operations and integers. If none is long, one of them all."""
     # Priors files hold these, so another way to make them needs a new version there and here.
     marks = remembered(
-        "marks-v1", program.fingerprint, lambda: _marks(program, toolchain), toolchain
+        "marks-v2", program.fingerprint, lambda: _marks(program, toolchain), toolchain
     )
     return frozenset(marks.decode().split())
 

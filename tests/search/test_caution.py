@@ -129,3 +129,37 @@ def test_rerolling_is_never_used(pool):
     assert pool.step(before, LOOP_REROLL).count < before.count
     assert cautious_step(pool, before, LOOP_REROLL) is before
     assert Scorer(pool, before)((LOOP_REROLL,)).actions == ()
+
+
+UNSAFE_TO_LOWER = """
+declare void @may_throw()
+declare i32 @personality(...)
+define i32 @f(i32* %shared) personality i32 (...)* @personality {
+  store atomic i32 1, i32* %shared seq_cst, align 4
+  fence seq_cst
+  invoke void @may_throw() to label %done unwind label %caught
+caught:
+  %exception = landingpad { i8*, i32 } catch i8* null
+  ret i32 1
+done:
+  ret i32 0
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("flag", "lost"), [("-lowerinvoke", "landingpad"), ("-loweratomic", "fence")]
+)
+def test_exception_handlers_and_atomics_are_never_lowered_away(flag, lost, pool, tmp_path):
+    (tmp_path / "p.ll").write_text(UNSAFE_TO_LOWER)
+    env = NativeEnv(select_programs(tmp_path)[0], pool)
+    lowering = parse_flags([flag, "-simplifycfg"])
+    env.multistep(lowering)
+    assert lost not in env.observation["Ir"]
+    assert cautious_step(pool, env.start, lowering[0]) is env.start
+    assert lowering[0] not in Scorer(pool, env.start)(lowering).actions
+    for cautious in (False, True):
+        env.reset()
+        tempting = replace(read_priors(), general=lowering)
+        refine(env, JobContext(max_passes=2000, cautious=cautious), priors=tempting)
+        assert (lost in env.observation["Ir"]) is cautious

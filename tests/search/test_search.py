@@ -9,7 +9,7 @@ from llvm_env.actions import FLAGS, parse_flags
 from llvm_env.behaviour import Checker
 from llvm_env.compilergym import backend as gym_backend
 from llvm_env.datasets import select_programs
-from llvm_env.errors import InputError
+from llvm_env.errors import EngineFault, InputError
 from llvm_env.job_context import JobContext
 from llvm_env.native.env import NativeEnv
 from llvm_env.native.pool import EnginePool
@@ -17,10 +17,10 @@ from llvm_env.native.process import Op
 from search.greedy import greedy
 from search.nevergrad_search import nevergrad_search
 from search.random_search import random_search
-from search.refine import learn_priors
 from search.refine.confirm import CLOSING, Result, confirm
+from search.refine.leaps import best_landing
 from search.refine.policy import refine
-from search.refine.priors import read_priors, write_priors
+from search.refine.priors import read_priors
 from search.scoring import best_prefix
 from tests import DATA
 
@@ -169,16 +169,21 @@ def test_refine_keeps_the_original_when_everything_breaks_it(pool, crc32):
     assert "broke the program" in notes[0]
 
 
-def test_learning_priors_goes_on_from_its_last_output(pool, starter, tmp_path):
-    programs = [starter["checksum"], starter["wordfreq"]]
-    first = replace(read_priors(), general=parse_flags(["-mem2reg"]), portfolio=(), trained_on=())
-    write_priors(first, tmp_path / "priors.json")
-    learn_priors.learn(programs, tmp_path / "priors.json", 1000, 2000, 400, seed=0)
-    priors = read_priors(tmp_path / "priors.json")
+def test_leaps_end_where_single_steps_do(pool, referee, starter):
+    start = pool.open(starter["regex"])[0]
+    general = read_priors().general
+    kept, landed = best_landing(pool, start, general, None, cautious=True)
+    state = start
+    for action in kept:
+        state = pool.step(state, action)
+    assert len(kept) > len(general) / 2
+    assert landed.key == state.key
+    assert landed.count == referee.replay(starter["regex"], kept).final
 
-    def total(actions):
-        envs = [NativeEnv(program, pool) for program in programs]
-        return sum(env.multistep(actions)[1] for env in envs)
 
-    assert total(priors.general) > total(first.general)
-    assert (len(priors.portfolio), priors.trained_on) == (2, ("checksum", "wordfreq"))
+def test_a_leap_loses_only_the_pass_that_crashes(pool, starter):
+    start = pool.open(starter["script"])[0]
+    asked = parse_flags(["-sroa", "-slsr", "-instcombine", "-simplifycfg"])
+    with pytest.raises(EngineFault):
+        pool.leap(start, asked, None)
+    assert best_landing(pool, start, asked, None, True)[0] == (asked[0], *asked[2:])

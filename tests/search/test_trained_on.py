@@ -98,7 +98,7 @@ def test_version_1_is_read_and_leaves_the_answer_open(learned, crc32):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("", "not a file of priors"), ("[]", "not a file of priors"), ('{"version": 3}', "newer")],
+    [("", "not a file of priors"), ("[]", "not a file of priors"), ('{"version": 4}', "newer")],
 )
 def test_a_foreign_priors_file_is_refused(text, cause, tmp_path):
     (tmp_path / "priors.json").write_text(text)
@@ -117,3 +117,15 @@ def test_a_run_records_that_refine_has_seen_a_program(learned, tmp_path, monkeyp
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     subprocess.run([sys.executable, *words.split()], cwd=tmp_path, check=True)
     assert read_record(tmp_path / "llvm_instcount-results.csv").header.trained_on_test_set is True
+
+
+def test_the_standard_library_s_templates_make_no_two_programs_alike(learned, tmp_path):
+    template = LIBRARY.replace("NAME_", "")
+    for name, own in (("taught", "return a + 1;"), ("other", "return a * a;")):
+        source = tmp_path / f"{name}.cc"
+        source.write_text(f"namespace std {{ {template} }} int {name}(int a) {{ {own} }}")
+        command = [toolchain.llvm_tool("clang"), "-c", "-emit-llvm", "-o", f"{name}.bc", source]
+        subprocess.run(command, cwd=tmp_path, check=True)
+    taught, other = (program_from_files([tmp_path / f"{name}.bc"]) for name in ("taught", "other"))
+    learn_priors.learn([taught], learned, 0, 0, 0, seed=0)
+    assert (trained_on(None, [taught]), trained_on(None, [other])) == (True, False)

@@ -44,8 +44,6 @@ struct Reply {
 };
 
 struct EstimateRequest {
-  double patience;
-  uint64_t length;
   uint64_t cautious;
 };
 
@@ -119,7 +117,8 @@ class Engine {
       case Op::Trial:
       case Op::Step: {
         uint64_t before = cpuMicroseconds();
-        bool claimsChange = runAction(actionsIn(payload)[0], *live->module);
+        bool claimsChange = false;
+        for (unsigned action : actionsIn(payload)) claimsChange |= runAction(action, *live->module);
         uint64_t microseconds = cpuMicroseconds() - before;
         return describe(*live->module, /*verify=*/claimsChange) + pack<uint64_t>({microseconds});
       }
@@ -219,10 +218,8 @@ class Engine {
   std::string estimate(Sketch& sketch, StringRef payload) {
     EstimateRequest request;
     std::memcpy(&request, payload.data(), sizeof request);
-    Actions sequences = actionsIn(payload.drop_front(sizeof request));
-    Estimate result = sketch.estimate(sequences.take_front(request.length),
-                                      sequences.drop_front(request.length), request.patience,
-                                      request.cautious);
+    Actions actions = actionsIn(payload.drop_front(sizeof request));
+    Estimate result = sketch.estimate(actions, request.cautious);
     size_t bytes = 0;
     for (auto& [slot, each] : sketches_) bytes += each->bytes();
     bool full = bytes > kMaxSketchBytes;

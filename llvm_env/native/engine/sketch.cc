@@ -1,8 +1,5 @@
 #include "sketch.h"
 
-#include <cmath>
-
-#include "digest.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 
 using namespace llvm;
@@ -12,7 +9,6 @@ namespace passboard {
 Sketch::Sketch(std::unique_ptr<OwnedModule> owned)
     : owned_(std::move(owned)), store_(*owned_->context) {
   startSize_ = owned_->module->getInstructionCount();
-  std::map<uint64_t, Entry> shuffled;
   for (Function& function : *owned_->module) {
     if (function.isDeclaration()) continue;
     dropLocalNames(function);
@@ -21,10 +17,8 @@ Sketch::Sketch(std::unique_ptr<OwnedModule> owned)
       entry.start = store_.save(function);
       BodyStore::vacate(function);
     }
-    // A fixed random order makes the functions seen so far a fair sample.
-    shuffled.emplace((Hash() << shuffled.size() << 0).value, entry);
+    entries_.push_back(entry);
   }
-  for (auto& [rank, entry] : shuffled) entries_.push_back(entry);
   owned_->context->setDiscardValueNames(true);
 }
 
@@ -39,12 +33,12 @@ bool Sketch::run(unsigned action, Function& function) {
   return runOnFunction(action, *manager, function);
 }
 
-int64_t Sketch::sizeOfCopyAfter(Function& function, Actions actions, std::string* changed) {
+int64_t Sketch::sizeOfCopyAfter(Function& function, Actions actions, std::string& changed) {
   ValueToValueMapTy copies;
   Function* copy = CloneFunction(&function, copies);
   for (size_t i = 0; i < actions.size(); ++i) {
-    if (cautious_ && actions[i] == kLoopReroll) continue;
-    if (run(actions[i], *copy) && changed) (*changed)[i] = 1;
+    if (cautious_ && isNeverUsed(actions[i])) continue;
+    if (run(actions[i], *copy)) changed[i] = 1;
   }
   int64_t size = copy->getInstructionCount();
   work_ += size * actions.size();
@@ -53,13 +47,13 @@ int64_t Sketch::sizeOfCopyAfter(Function& function, Actions actions, std::string
   return size;
 }
 
-int64_t Sketch::sizeAfter(const Entry& entry, Actions actions, std::string* changed) {
+int64_t Sketch::sizeAfter(const Entry& entry, Actions actions, std::string& changed) {
   Function& function = *entry.function;
   if (!entry.start) return sizeOfCopyAfter(function, actions, changed);
   BodyStore::Id body = *entry.start;
   std::optional<BodyStore::Id> inModule;
   for (size_t i = 0; i < actions.size(); ++i) {
-    if (cautious_ && actions[i] == kLoopReroll) continue;
+    if (cautious_ && isNeverUsed(actions[i])) continue;
     uint64_t key = uint64_t(body) << 16 | actions[i];
     auto known = results_.find(key);
     if (known == results_.end()) {
@@ -76,7 +70,7 @@ int64_t Sketch::sizeAfter(const Entry& entry, Actions actions, std::string* chan
         inModule = store_.save(function);
       }
     }
-    if (changed && known->second != body) (*changed)[i] = 1;
+    if (known->second != body) changed[i] = 1;
     body = known->second;
     // Unrolling can multiply a function's size, and with it the time of every later pass.
     bool blownUp = store_.instructions(body) > 4 * store_.instructions(*entry.start) + 500;
@@ -89,20 +83,14 @@ int64_t Sketch::sizeAfter(const Entry& entry, Actions actions, std::string* chan
   return store_.instructions(body);
 }
 
-Estimate Sketch::estimate(Actions actions, Actions rival, double patience, bool cautious) {
+Estimate Sketch::estimate(Actions actions, bool cautious) {
   cautious_ = cautious;
   Estimate result;
   result.changed.assign(actions.size(), 0);
-  double behind = 0, squares = 0;
   for (const Entry& entry : entries_) {
-    int64_t size = sizeAfter(entry, actions, &result.changed);
+    int64_t size = sizeAfter(entry, actions, result.changed);
     result.instructions += size;
-    if (size >= 0 && patience > 0) {
-      double gap = size - sizeAfter(entry, rival, nullptr);
-      behind += gap;
-      squares += gap * gap;
-    }
-    if (size < 0 || behind > patience * std::sqrt(squares)) {
+    if (size < 0) {
       result.instructions = -1;
       break;
     }

@@ -15,7 +15,7 @@
 namespace passboard {
 
 struct Estimate {
-  // -1 when the sequence blew a function up, or fell too far behind its rival, to be finished.
+  // -1 when the sequence blew a function up, or met a distrusted NewGVN.
   int64_t instructions = 0;
   int64_t passesRun = 0;
   // For each pass, whether it changed any function.
@@ -26,9 +26,8 @@ class Sketch {
  public:
   explicit Sketch(std::unique_ptr<OwnedModule> owned);
 
-  // Gives up once `actions` is `patience` standard errors behind `rival`. Zero never gives up.
-  // When `cautious`, it passes over rerolling and gives up where caution.py would distrust NewGVN.
-  Estimate estimate(Actions actions, Actions rival, double patience, bool cautious);
+  // When `cautious`, it passes over what caution.py never uses, and gives up on a distrusted NewGVN.
+  Estimate estimate(Actions actions, bool cautious);
   size_t bytes() const;
 
  private:
@@ -39,8 +38,8 @@ class Sketch {
   };
 
   // -1 when the function grows out of bounds.
-  int64_t sizeAfter(const Entry& entry, Actions actions, std::string* changed);
-  int64_t sizeOfCopyAfter(llvm::Function& function, Actions actions, std::string* changed);
+  int64_t sizeAfter(const Entry& entry, Actions actions, std::string& changed);
+  int64_t sizeOfCopyAfter(llvm::Function& function, Actions actions, std::string& changed);
   bool run(unsigned action, llvm::Function& function);
 
   std::unique_ptr<OwnedModule> owned_;

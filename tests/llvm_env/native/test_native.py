@@ -230,7 +230,6 @@ def test_estimates_match_exact_counts_and_remember_functions(pool, starter):
     again = pool.estimate(start, tail)
     assert (again.count, pool.passes_run) == (state.count, run)
     assert list(pool.estimate(start, passes("-sroa -loweratomic")).changed) == [1, 0]
-    assert pool.estimate(start, [*tail, FLAGS.index("-reg2mem")], tail, patience=2) is None
 
 
 def test_estimates_handle_computed_gotos(pool, tmp_path):

@@ -1,0 +1,1 @@
+"""The stages in which `refine`'s priors are learned."""
