@@ -41,10 +41,18 @@ class SearchResult:
     trials: tuple[float, ...]
 
 
-def greedy_rollout(agent: Agent, env: Env) -> Candidate:
+def greedy_rollout(agent: Agent, env: Env, cautious: bool = False) -> Candidate:
     """The best prefix of one episode of the likeliest passes."""
-    with closing(env.fork()) as fork:
-        return play_trial(agent, fork, START, agent.options.episode_len, None).best
+    with closing(fork_until(env, math.inf, cautious)) as fork:
+        best = play_trial(agent, fork, START, agent.options.episode_len, None).best
+    return _with_caution(env, best) if cautious else best
+
+
+def _with_caution(env: Env, candidate: Candidate) -> Candidate:
+    """Where the steps could not be cautious, the env goes over the result instead."""
+    revise = getattr(env, "with_caution", None)
+    revised = revise and revise(candidate.actions)
+    return Candidate(*revised) if revised else candidate
 
 
 def guided_search(
@@ -102,10 +110,7 @@ class _GuidedSearch:
         return SearchResult(best, best.removed / self._scale, tuple(sorted(self._sampled_rewards)))
 
     def _trusted(self, candidate: Candidate) -> Candidate:
-        """Where the steps could not be cautious, the env goes over the result instead."""
-        revise = getattr(self._env, "with_caution", None) if self._context.cautious else None
-        revised = revise and revise(candidate.actions)
-        return Candidate(*revised) if revised else candidate
+        return _with_caution(self._env, candidate) if self._context.cautious else candidate
 
     def _forks(self, count: int) -> list[Env]:
         return [fork_until(self._env, self._deadline, self._context.cautious) for _ in range(count)]

@@ -21,6 +21,7 @@ from agents import checkpoint
 from agents.guided.search import guided_search
 from agents.rollouts import Rollout, Trajectory, collect
 from agents.training.history import EpisodeRecord, Evaluation, History
+from agents.training.imitation import Lesson, imitate, options_to_fit, replayed
 from agents.training.log import TrainingLog
 from agents.training.plan import Plan
 from agents.training.state import TrainingState, begin
@@ -31,12 +32,17 @@ from llvm_env.program import Program
 from llvm_env.protocol import Env
 from llvm_env.track import Backend, Track
 from llvm_env.tracks import INSTCOUNT
+from llvm_env.wording import counted
 
 _EVALUATED_PROGRAMS = 12
 
 
 def train(
-    agent: str | None, given: Mapping[str, Any], plan: Plan, track: Track = INSTCOUNT
+    agent: str | None,
+    given: Mapping[str, Any],
+    plan: Plan,
+    track: Track = INSTCOUNT,
+    lessons: Sequence[Lesson] = (),
 ) -> History:
     """Trains until the budget is spent, and leaves a checkpoint however it ends."""
     if plan.checkpoint.is_dir():
@@ -46,6 +52,8 @@ def train(
             f"{plan.checkpoint} exists. Go on from it with --resume, replace it with "
             "--overwrite, or name another --checkpoint."
         )
+    if lessons and not plan.init:
+        given = {**options_to_fit(lessons), **given}
     with _one_thread():
         state = begin(agent, given, plan, track.env_of or track.name)
         if plan.episodes is None and plan.train_time is None:
@@ -57,8 +65,23 @@ def train(
         log = TrainingLog(plan.checkpoint)
         device = state.trainers[0].agent.device
         with closing(backend), log.locked(), _ordered_sums(device):
+            if lessons:
+                _imitate(state, lessons, plan, backend)
             _Loop(state, plan, programs, log, backend).run()
     return state.history
+
+
+def _imitate(state: TrainingState, lessons: Sequence[Lesson], plan: Plan, backend: Backend) -> None:
+    print(f"Replaying {counted(len(lessons), 'sequence')} to imitate.", flush=True)
+    shown = replayed(lessons, state.options, lambda each: backend.open(each, Meter()), plan.nproc)
+    for seed, trainer in zip(state.options.run_seeds, state.trainers, strict=True):
+        trainer.agent.network.requires_grad_()
+        agreement = imitate(trainer.agent, shown, plan.imitate_steps, seed)
+        print(f"Seed {seed} now makes {agreement:.0%} of their choices.", flush=True)
+    state.renew_trainers()
+    seen = {lesson.program.uri: lesson.program.fingerprint for lesson in lessons}
+    state.trained_on = replace(state.trained_on, programs={**state.trained_on.programs, **seen})
+    state.cautious = True
 
 
 class _Loop:
@@ -99,7 +122,9 @@ class _Loop:
                 "Go on with --resume."
             )
             raise KeyboardInterrupt
-        if self._plan.eval_trials and (self._history.episodes or self._plan.init):
+        if self._plan.eval_trials and (
+            self._history.episodes or self._plan.init or self._state.cautious
+        ):
             self._evaluate()
             self._save()
         self._summarise()

@@ -16,6 +16,8 @@ class Plan:
     overwrite: bool = False
     # A checkpoint whose weights to start from.
     init: Path | None = None
+    # Gradient steps on the sequences of --imitate.
+    imitate_steps: int = 1000
     # None is starter-v1, or on resuming the programs of the earlier run.
     train_dataset: str | None = None
     benchmarks: tuple[str, ...] = ()
@@ -37,6 +39,6 @@ class Plan:
         for name in ("max_benchmarks", "episodes", "eval_trials", "save_interval", "eval_interval"):
             if (value := getattr(self, name)) is not None and not 0 <= value < math.inf:
                 raise InputError(f"--{name} must be 0 or more, not {value}.")
-        for name in ("train_time", "nproc", "log_interval"):
+        for name in ("train_time", "nproc", "log_interval", "imitate_steps"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise InputError(f"--{name} must be above 0, not {value}.")

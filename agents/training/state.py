@@ -34,6 +34,12 @@ class TrainingState:
     # (episodes, seconds), for a run that is given no budget of its own.
     budget: tuple[int | None, float | None]
     track: str = DEFAULT_TRACK
+    cautious: bool = False
+
+    def renew_trainers(self) -> None:
+        """After the networks were changed from outside, since a trainer may hold a copy."""
+        networks = [trainer.agent.network for trainer in self.trainers]
+        self.trainers = _trainers(self.options, networks, self.trainers[0].agent.device)
 
     def to_checkpoint(self) -> Checkpoint:
         tensors = {f"history.{name}": tensor for name, tensor in self.history.tensors().items()}
@@ -48,7 +54,9 @@ class TrainingState:
             "programs": self.history.programs,
         }
         best_run = self.history.best_run()
-        return Checkpoint(self.options, tensors, self.trained_on, best_run, training, self.track)
+        return Checkpoint(
+            self.options, tensors, self.trained_on, best_run, training, self.track, self.cautious
+        )
 
 
 def begin(
@@ -88,6 +96,7 @@ def begin(
         _source(plan, "starter-v1"),
         options.default_budget,
         track,
+        bool(start and start.cautious),
     )
 
 
@@ -115,7 +124,9 @@ def _resumed(
     except (InputError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"The training state in {plan.checkpoint} is damaged: {error}") from None
     budget = episodes, seconds
-    return TrainingState(options, trainers, history, stored.trained_on, source, budget, track)
+    return TrainingState(
+        options, trainers, history, stored.trained_on, source, budget, track, stored.cautious
+    )
 
 
 def _restore_optimizer(optimizer: torch.optim.Adam, stored: Checkpoint, prefix: str) -> None:

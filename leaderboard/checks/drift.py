@@ -17,6 +17,7 @@ class Drift(StrEnum):
     BETTER = "better"
     PROGRAM = "changed program"
     TOOLCHAIN = "changed toolchain"
+    SEARCH = "changed search"
     BROKEN = "newly broken"
     UNCHECKED = "no longer checked"
     FAILED = "failed"
@@ -42,9 +43,14 @@ def find_drift(old: Entry, new: Entry, tolerance: float) -> list[Finding]:
     differing = _differences(old, new)
     other_tools = [f"{tool} was {was} and is {now}" for tool, was, now in differing.tools]
     findings += [Finding(Drift.TOOLCHAIN, "", change) for change in other_tools]
+    revisions = old.header.policy_revision, new.header.policy_revision
+    other_search = f"the built-in {old.header.settings.policy} has changed since the baseline"
+    other_search += ", from revision {} to {}".format(*revisions)
     for uri in sorted({*old.header.programs, *new.header.programs, *old.by_program}):
         changes = _changes(old, new, uri, differing, tolerance if is_timed(old.header) else None)
         for kind, detail in changes:
+            if revisions[0] != revisions[1] and kind in (Drift.WORSE, Drift.BETTER):
+                kind, detail = Drift.SEARCH, f"{kind}: {detail}; {other_search}"
             blamed = other_tools and kind in (Drift.WORSE, Drift.BETTER, Drift.PROGRAM)
             findings.append(Finding(Drift.TOOLCHAIN if blamed else kind, program_name(uri), detail))
     return findings

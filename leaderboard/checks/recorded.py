@@ -35,3 +35,21 @@ def recorded_claims(
     parts = entry.suite.parts if entry.suite else ()
     folders = {uri: part.folder for part in parts if part.folder for uri in part.programs}
     return load_claims(rows, source, dataset, track, folders)
+
+
+def sound_claims(entry: Entry, source: str, track: Track, dataset: str | None) -> list[Claim]:
+    """The rows whose sequences are worth learning from. `dataset` is for a plain CSV's folder."""
+    if entry.track != track.name:
+        raise InputError(f"{source} is on the track {entry.track!r}. Name that with --track.")
+    if entry.header and entry.header.figures_only:
+        raise InputError(f"{source} holds a method's figures without its sequences.")
+    rows = [
+        CsvRow(*outcome[:4], line)
+        for line, outcome in enumerate(entry.outcomes, 2)
+        if not outcome.verdict.failed and not (outcome.row and outcome.row.error)
+    ]
+    claims = recorded_claims(entry, rows, source, track, None if entry.header else dataset)
+    claims = [claim for claim in claims if claim.actions and claim.actions != track.passes.OZ]
+    if not claims:
+        raise InputError(f"{source} has no row that applies a pass and did not fail.")
+    return claims

@@ -14,7 +14,7 @@ from leaderboard.cli.flags.output import define_metric_flag
 from leaderboard.flag_definition import define
 from leaderboard.harness.policies import BUILT_INS
 from leaderboard.harness.scripts import hint, run_flags
-from leaderboard.records.record import Results, Settings
+from leaderboard.records.record import LEAST_PASSES_FOR_WORK, Results, Settings
 from leaderboard.records.record_file import read_record, record_path
 from llvm_env.errors import InputError, PassboardError
 from llvm_env.protocol import Policy
@@ -50,7 +50,14 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
         1.0,
         "For random: the steps without a gain that end an episode, as a share of the actions.",
     )
-    define(flags, "checkpoint", str, "For agent: its weights. One is bundled.")
+    meaning = "For built-ins: as --max_passes, but a program gets this number divided by its "
+    define(flags, "max_work", int, f"{meaning}instructions, and at least {LEAST_PASSES_FOR_WORK}.")
+    define(
+        flags,
+        "checkpoint",
+        str,
+        "For agent: a file of weights, bundled:1 or, by default, bundled:2.",
+    )
     define(flags, "suite", str, "In place of --test_dataset: papers-335, or a suite's TOML file.")
     define_metric_flag(flags)
     define(flags, "passes", str, "For fixed: a list of passes, or a file with one or several.")

@@ -76,7 +76,9 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
     define(bool, "resume", "Go on from --checkpoint, with its options, programs and budget.", False)
     define(bool, "overwrite", "Replace --checkpoint if it exists.", False)
     define(str, "init", "Start from the weights in this checkpoint or PPO state dict.")
-    define(str, "train_dataset", "A dataset's name, or a folder. Default: starter-v1.")
+    define(str, "imitate", "First learn to choose as the sequences in this results file do.")
+    define(int, "imitate_steps", "Gradient steps on those sequences.", Plan.imitate_steps)
+    define(str, "train_dataset", "A dataset or folder. Default: --imitate's, or else starter-v1.")
     define(str, "suite", "Train on this suite's training split, under its rules.")
     define(str, "benchmarks", "Train on these programs only, as in --benchmarks=sudoku,regex.")
     define(int, "max_benchmarks", "Train on the first so many programs. 0 is all.", 0)
@@ -109,12 +111,17 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
 def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
     from agents.extra import require_extra
     from agents.options import OPTIONS, options_for
+    from agents.policy import checkpoint_file
     from agents.training.plan import Plan
 
     if args:
         raise InputError(f"train takes only flags, not {args[0]!r}. See --help.")
     if not flags.agent and not (flags.checkpoint and (flags.resume or flags.init)):
         raise InputError(f"--agent is missing. It is one of {', '.join(OPTIONS)}.")
+    if flags.imitate is not None and flags.resume:
+        raise InputError("--imitate comes before training. With --resume, leave it out.")
+    if flags.imitate is None and flags["imitate_steps"].present:
+        raise InputError("--imitate_steps needs --imitate.")
     if flags.suite is not None:
         _adopt_suite(flags)
     track = find_track(flags.track, flags.target, flags.cpu)
@@ -130,20 +137,36 @@ def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
             given.setdefault("seeds", _SMOKE_SEEDS)
     # A mistake need not wait for PyTorch to load.
     is_new = not (flags.resume or flags.init)
-    if is_new and not set(options_for(flags.agent, given).flags) <= set(track.passes.flags):
+    fits = not is_new or set(options_for(flags.agent, given).flags) <= set(track.passes.flags)
+    if not fits and flags.imitate is None:
         given["flags"] = track.passes.flags
     values["checkpoint"] = Path(
         os.path.expanduser(flags.checkpoint or f"{flags.agent}.safetensors")
     )
-    values["init"] = Path(os.path.expanduser(flags.init)) if flags.init else None
+    values["init"] = checkpoint_file(flags.init, track.env_of or track.name) if flags.init else None
     values["benchmarks"] = tuple(filter(None, map(str.strip, (flags.benchmarks or "").split(","))))
     values["nproc"] = available_cores() if flags.nproc is None else flags.nproc
     plan = Plan(**values)
 
     require_extra()
+    from agents.training.imitation import Lesson
     from agents.training.loop import train
 
-    train(flags.agent, given, plan, track)
+    lessons = []
+    if flags.imitate is not None:
+        from leaderboard.board.entry_files import load_entry
+        from leaderboard.checks.recorded import sound_claims
+
+        entry = load_entry(flags.imitate)
+        for claim in sound_claims(entry, flags.imitate, track, flags.train_dataset):
+            lessons.append(
+                Lesson(claim.program, tuple(track.passes.spelled(claim.actions).split()))
+            )
+        if entry.header and not (entry.suite or plan.train_dataset):
+            dataset = entry.header.dataset_folder or entry.header.settings.test_dataset
+            names = plan.benchmarks or tuple(dict.fromkeys(each.program.name for each in lessons))
+            plan = dataclasses.replace(plan, train_dataset=dataset, benchmarks=names)
+    train(flags.agent, given, plan, track, lessons)
     return 0
 
 

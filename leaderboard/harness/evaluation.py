@@ -37,6 +37,7 @@ from leaderboard.records.record_file import record_path
 from leaderboard.records.store import Store
 from llvm_env import toolchain
 from llvm_env.errors import InputError
+from llvm_env.job_context import BUNDLED_CHECKPOINTS
 from llvm_env.program import Program
 from llvm_env.protocol import Policy
 from llvm_env.system.extras import install_command
@@ -91,6 +92,9 @@ def evaluate(
         earlier = store.earlier if store else None
         if earlier and asked.nproc is None:
             settings = replace(settings, nproc=earlier.header.settings.nproc)
+        was_bundled = earlier and earlier.header.settings.checkpoint in BUNDLED_CHECKPOINTS
+        if earlier and was_bundled and settings.checkpoint and asked.checkpoint is None:
+            settings = replace(settings, checkpoint=earlier.header.settings.checkpoint)
         selection = select(settings, track)
         programs = selection.programs
         header = _header(settings, track, selection, command)
@@ -209,6 +213,7 @@ def _executor(work: Assignment, jobs: int | None, kind: str, ray_address: str | 
 def _header(
     settings: Settings, track: Track, selection: Selection, command: Sequence[str]
 ) -> Header:
+    built_in = policies.BUILT_INS.get(settings.policy)
     files = {"policy": policies.policy_file(settings.policy), "checkpoint": settings.checkpoint}
     try:
         release = importlib.metadata.version("passboard")
@@ -231,6 +236,7 @@ def _header(
             "python": platform.python_version(),
         },
         hardware=hardware(),
+        policy_revision=built_in.revision if built_in else 1,
         digests={
             key: _digest(file) for key, file in files.items() if file and os.path.isfile(file)
         },

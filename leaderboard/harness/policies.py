@@ -38,6 +38,8 @@ class BuiltIn:
     same_on_any_cores: bool = False
     # For one that has learned from programs: the module with its `trained_on`.
     training_module: str | None = None
+    # Raise it with every change, of code or of priors, that gives other results.
+    revision: int = 1
 
 
 BUILT_INS = {
@@ -50,6 +52,7 @@ BUILT_INS = {
         native_only=True,
         same_on_any_cores=True,
         training_module="search.refine.trained_on",
+        revision=2,
     ),
     "nevergrad": BuiltIn(
         "search.nevergrad_search",

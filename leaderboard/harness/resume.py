@@ -25,7 +25,7 @@ def require_same_run(earlier: Results, header: Header, programs: Sequence[Progra
         **dict.fromkeys(_SELECTION, same_programs),
         "n": True,  # A job's seed does not depend on it.
         "policy": _policy_identity(old.policy) == _policy_identity(new.policy),
-        "checkpoint": (old.checkpoint is None) == (new.checkpoint is None),
+        "checkpoint": all("checkpoint" in run.digests for run in (earlier.header, header)),
         # One that races the clock gets further on more cores, whatever it is.
         "nproc": bool(built_in and built_in.same_on_any_cores) and new.search_time is None,
         # What these stand for is compared below, and not their spelling.
@@ -39,6 +39,8 @@ def require_same_run(earlier: Results, header: Header, programs: Sequence[Progra
         for name in (field.name for field in dataclasses.fields(Settings))
         if getattr(old, name) != getattr(new, name) and not exempt.get(name)
     ]
+    if old.policy == new.policy and earlier.header.policy_revision != header.policy_revision:
+        differences.append(f"the built-in {new.policy} has changed since the run began")
     if set(old.script_flags) != set(new.script_flags):
         was = tuple(flag for flag in old.script_flags if flag not in new.script_flags)
         now = tuple(flag for flag in new.script_flags if flag not in old.script_flags)

@@ -117,6 +117,9 @@ class Runner:
             if isinstance(meter, TrailMeter):
                 meter.actions = lambda: env.applied
             seed_everything(env, job.seed)
+            if self._settings.max_work:
+                size = int(env.observation["IrInstructionCountO0"])
+                context = replace(context, max_passes=self._settings.passes_for(size))
             load_seconds = time.monotonic() - loading
             if studying:
                 studying.result()
@@ -147,7 +150,7 @@ class Runner:
             seed=seed,
             nproc=settings.nproc or 1,
             search_time=settings.search_time,
-            max_passes=settings.max_passes,
+            max_passes=settings.passes_for(1),
             epsilon=settings.epsilon,
             patience_ratio=settings.patience_ratio,
             checkpoint=settings.checkpoint,

@@ -10,6 +10,7 @@ from leaderboard.harness.policies import BUILT_INS, import_named
 from leaderboard.records.metrics import METRICS
 from leaderboard.records.record import Settings
 from llvm_env.errors import InputError
+from llvm_env.job_context import BUNDLED_CHECKPOINTS
 from llvm_env.system.cores import available_cores as available_cores
 from llvm_env.track import Track
 from llvm_env.tracks import TRACKS
@@ -49,14 +50,21 @@ def completed(settings: Settings, default_nproc: int) -> Settings:
             raise InputError(f"--checkpoint is for --policy=agent, not for {settings.policy}.")
         if settings.epsilon and settings.policy != "greedy":
             raise InputError(f"--epsilon is for --policy=greedy, not for {settings.policy}.")
-        if built_in.needs_budget and search_time is None and settings.max_passes is None:
+        if built_in.needs_budget and search_time is None and not settings.is_counted:
             search_time = _DEFAULT_SEARCH_TIME
+    elif settings.max_work is not None:
+        raise InputError(f"--max_work is for the built-in policies, not for {settings.policy}.")
     _check_given(settings)
     checkpoint = settings.checkpoint
-    if checkpoint is not None:
+    if checkpoint is None and settings.policy == "agent":
+        checkpoint = BUNDLED_CHECKPOINTS[-1]
+    if checkpoint is not None and checkpoint not in BUNDLED_CHECKPOINTS:
         checkpoint = os.path.expanduser(checkpoint)
         if not Path(checkpoint).is_file():
-            raise InputError(f"The checkpoint {checkpoint!r} is not a file.")
+            raise InputError(
+                f"The checkpoint {checkpoint!r} is not a file, "
+                f"nor one of {', '.join(BUNDLED_CHECKPOINTS)}."
+            )
     # A notebook may pass a Path, a list or one name. The record holds plain values.
     names = settings.benchmarks
     return replace(
@@ -88,7 +96,7 @@ def _check_given(settings: Settings) -> None:
         if settings.policy != policy and value is not None:
             raise InputError(f"{flag} is for --policy={policy}, not for {settings.policy}.")
     if settings.policy in ("fixed", "answers"):
-        if settings.search_time is not None or settings.max_passes is not None:
+        if settings.search_time is not None or settings.is_counted:
             raise InputError(
                 f"--policy={settings.policy} tries all it is given, and takes no budget."
             )
@@ -116,8 +124,9 @@ def _check_ranges(settings: Settings) -> None:
         raise InputError(f"--seed must be a whole number, and is {settings.seed!r}.")
     if settings.nproc is not None:
         check_whole_number("nproc", settings.nproc, 1, MAX_PROCESSES)
-    if settings.max_passes is not None:
-        check_whole_number("max_passes", settings.max_passes, 1)
+    for name in ("max_passes", "max_work"):
+        if getattr(settings, name) is not None:
+            check_whole_number(name, getattr(settings, name), 1)
     for name in ("search_time", "timeout", "patience_ratio"):
         value = getattr(settings, name)
         if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):

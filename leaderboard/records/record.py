@@ -8,6 +8,8 @@ from llvm_env import score
 from llvm_env.track import DEFAULT_TRACK
 from llvm_env.verdict import Status, Verdict
 
+# Enough for one good sequence, however large the program.
+LEAST_PASSES_FOR_WORK = 100
 _NOT_CHECKED = Verdict(Status.NOT_CHECKED)
 
 
@@ -49,6 +51,19 @@ class Settings:
     answers: str | None = None
     best_prefix: bool = False
     oz_fallback: bool = False
+    # A counted budget, in passes times the program's instructions.
+    max_work: int | None = None
+
+    @property
+    def is_counted(self) -> bool:
+        return self.max_passes is not None or self.max_work is not None
+
+    def passes_for(self, instructions: int) -> int | None:
+        """The counted budget of a program of this size."""
+        if self.max_work is None:
+            return self.max_passes
+        passes = max(self.max_work // max(instructions, 1), LEAST_PASSES_FOR_WORK)
+        return min(passes, self.max_passes or passes)
 
 
 @dataclass(frozen=True)
@@ -121,6 +136,8 @@ class Header:
     suite: SuiteRecord | None = None
     # True for a method's figures that are kept without its sequences, and so cannot be replayed.
     figures_only: bool = False
+    # Of a built-in policy. It goes up whenever the same settings come to give other results.
+    policy_revision: int = 1
 
     @property
     def has_folder(self) -> bool:

@@ -13,6 +13,7 @@ from leaderboard.records.csv_reader import MAX_ROWS
 from leaderboard.records.metrics import METRICS
 from leaderboard.records.record import Header, Results, Row, Settings
 from llvm_env.errors import InputError
+from llvm_env.job_context import BUNDLED_CHECKPOINTS
 
 FORMAT = "passboard-record"
 VERSION = 2
@@ -155,6 +156,10 @@ def _header(fields: Any) -> Header:
     for metric in (header.metric, header.settings.metric or header.metric):
         if metric not in METRICS:
             raise ValueError(f"the metric {metric[:40]!r} is unknown. Upgrade passboard")
+    if header.settings.policy == "agent" and header.settings.checkpoint is None:
+        # It is from when there was only one to choose.
+        settings = dataclasses.replace(header.settings, checkpoint=BUNDLED_CHECKPOINTS[0])
+        return dataclasses.replace(header, settings=settings)
     return header
 
 

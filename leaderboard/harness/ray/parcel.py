@@ -8,6 +8,7 @@ from pathlib import Path
 from leaderboard.harness.assignment import Assignment
 from leaderboard.harness.policies import BUILT_INS, policy_file
 from llvm_env.errors import InputError
+from llvm_env.job_context import BUNDLED_CHECKPOINTS
 from llvm_env.program import Program
 
 MAX_CODE_BYTES = 64 << 20
@@ -40,7 +41,7 @@ def pack_assignment(assignment: Assignment) -> Parcel:
                 files[file.name] = file.read_bytes()
                 function = settings.policy.rpartition(":")[2]
                 settings = replace(settings, policy=f"./{file.name}:{function}")
-        if settings.checkpoint:
+        if settings.checkpoint and settings.checkpoint not in BUNDLED_CHECKPOINTS:
             name = f"{_CHECKPOINT_FOLDER}/{Path(settings.checkpoint).name}"
             files[name] = Path(settings.checkpoint).read_bytes()
             settings = replace(settings, checkpoint=name)

@@ -227,3 +227,22 @@ def test_the_committed_baselines_are_counted_and_cover_every_policy():
         assert not is_timed(entry.header)
         assert not entry.discrepancy
         assert not any(row.error for row in entry.rows)
+
+
+def test_a_changed_built_in_search_is_named_as_the_cause(baseline, capsys):
+    flags = "--policy=refine --max_passes=100 --test_dataset=crc32-v1 --n=1 --novalidate"
+    run = ["run", *flags.split(), "--leaderboard_results=refine.csv"]
+    assert main(run) == 0
+    now = read_record("refine.csv")
+    earlier = replace(now, header=replace(now.header, policy_revision=1))
+    write_results(Path("refine.csv"), earlier)
+    assert main(["regress", "refine.csv"]) == 0
+    assert main([*run, "--resume", "--n=2"]) == 2
+    assert "the built-in refine has changed since the run began" in capsys.readouterr().err
+
+    (row,) = now.rows
+    write_results(Path("refine.csv"), replace(earlier, rows=(replace(row, final=row.final + 1),)))
+    assert main(["regress", "refine.csv"]) == 1
+    output = " ".join(capsys.readouterr().out.split())
+    assert f"changed search better: was {row.final + 1} instructions" in output
+    assert "the built-in refine has changed since the baseline, from revision 1 to 2" in output
