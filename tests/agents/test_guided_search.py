@@ -169,4 +169,5 @@ def test_the_bundled_agent_needs_no_flag_and_never_saw_cbench(starter):
     results = leaderboard.evaluate(None, settings)
     assert results.rows[0].reward > 0.9
     assert results.header.trained_on_test_set is False
-    assert policy.trained_on(None, list(starter.values())) is True
+    assert policy.trained_on(None, list(starter.values())) is False
+    assert policy.trained_on("bundled:1", list(starter.values())) is True
