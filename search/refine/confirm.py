@@ -50,8 +50,9 @@ def confirm(
     passes_end = None if deadline is None else deadline - check_seconds
     asked = (candidate + pool.passes.known(closing_flags))[:max_passes]
     run = partial(best_prefix, pool, deadline=passes_end, keep_every=_KEEP_EVERY, cautious=cautious)
-    # Where there are no local actions, each cost is dear and the whole sequence is run at once.
-    leaps = pool.local_actions and base.state.count >= SMALLEST_TO_LEAP
+    # A pool that runs whole sequences does so because each look at the cost is dear.
+    is_large = base.state.count >= SMALLEST_TO_LEAP
+    leaps = is_large and pool.run_whole(base.state, (), None, cautious) is None
     if leaps:
         run = partial(best_landing, pool, deadline=passes_end, cautious=cautious)
     kept, state = run(base.state, asked[: len(candidate)])

@@ -15,6 +15,7 @@ from llvm_env.job_context import JobContext
 from llvm_env.size.env import SizeEnv
 from llvm_env.toolchain import llvm22
 from llvm_env.tracks import SIZE
+from search.refine.confirm import Result, confirm
 from search.refine.lore import lore_of
 from search.refine.policy import refine
 from search.refine.priors import read_priors
@@ -229,3 +230,12 @@ def test_a_checkpoint_belongs_to_its_track(capsys):
     assert main([*train, "--resume"]) == 2
     assert main(["run", "--policy=agent", "--checkpoint=a.safetensors", *WORDFREQ]) == 2
     assert capsys.readouterr().err.count("was trained on the track size") == 2
+
+
+def test_a_large_module_s_sequence_takes_one_code_generation(wordfreq, size_pool, monkeypatch):
+    monkeypatch.setattr("search.refine.confirm.SMALLEST_TO_LEAP", 0)
+    start = Result((), SizeEnv(wordfreq, size_pool).start, None)
+    general = read_priors(lore_of(STEPS).priors_file, STEPS).general
+    before = size_pool.objects_generated
+    result = confirm(size_pool, start, general, 999, None, None, 0.0, closing_flags="")
+    assert (result.actions, size_pool.objects_generated - before) == (general, 1)
