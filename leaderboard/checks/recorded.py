@@ -16,8 +16,7 @@ def recorded_track(
     entry: Entry, source: str, name: str | None, target: str | None, cpu: str | None
 ) -> Track:
     """What the user has named outweighs the record."""
-    if entry.header and entry.header.figures_only:
-        raise InputError(f"{source} holds a method's figures without its sequences. Run it again.")
+    _require_sequences(entry, source)
     # Never the code that a record names, since the record may be anyone's.
     track = TRACKS.get(entry.track) if name is None else find_track(name)
     if track is None or (entry.header and entry.track != track.name):
@@ -41,8 +40,7 @@ def sound_claims(entry: Entry, source: str, track: Track, dataset: str | None) -
     """The rows whose sequences are worth learning from. `dataset` is for a plain CSV's folder."""
     if entry.track != track.name:
         raise InputError(f"{source} is on the track {entry.track!r}. Name that with --track.")
-    if entry.header and entry.header.figures_only:
-        raise InputError(f"{source} holds a method's figures without its sequences.")
+    _require_sequences(entry, source)
     rows = [
         CsvRow(*outcome[:4], line)
         for line, outcome in enumerate(entry.outcomes, 2)
@@ -53,3 +51,8 @@ def sound_claims(entry: Entry, source: str, track: Track, dataset: str | None) -
     if not claims:
         raise InputError(f"{source} has no row that applies a pass and did not fail.")
     return claims
+
+
+def _require_sequences(entry: Entry, source: str) -> None:
+    if entry.header and entry.header.figures_only:
+        raise InputError(f"{source} holds a method's figures without its sequences. Run it again.")

@@ -14,7 +14,8 @@ from leaderboard.cli.flags.output import define_metric_flag
 from leaderboard.flag_definition import define
 from leaderboard.harness.policies import BUILT_INS
 from leaderboard.harness.scripts import hint, run_flags
-from leaderboard.records.record import LEAST_PASSES_FOR_WORK, Results, Settings
+from leaderboard.harness.settings import LEAST_PASSES_FOR_WORK
+from leaderboard.records.record import Results, Settings
 from leaderboard.records.record_file import read_record, record_path
 from llvm_env.errors import InputError, PassboardError
 from llvm_env.protocol import Policy

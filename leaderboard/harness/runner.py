@@ -21,7 +21,7 @@ from leaderboard.harness.jobs import Attempt, Job, JobResult
 from leaderboard.harness.scoring.judge import Judge
 from leaderboard.harness.scoring.panel import Panel
 from leaderboard.harness.scoring.rows import new_row
-from leaderboard.harness.settings import find_track
+from leaderboard.harness.settings import find_track, passes_for
 from leaderboard.harness.trail import TrailMeter
 from leaderboard.records.record import Row
 from llvm_env.behaviour import Checker
@@ -119,7 +119,7 @@ class Runner:
             seed_everything(env, job.seed)
             if self._settings.max_work:
                 size = int(env.observation["IrInstructionCountO0"])
-                context = replace(context, max_passes=self._settings.passes_for(size))
+                context = replace(context, max_passes=passes_for(self._settings, size))
             load_seconds = time.monotonic() - loading
             if studying:
                 studying.result()
@@ -150,7 +150,7 @@ class Runner:
             seed=seed,
             nproc=settings.nproc or 1,
             search_time=settings.search_time,
-            max_passes=settings.passes_for(1),
+            max_passes=passes_for(settings, 1),
             epsilon=settings.epsilon,
             patience_ratio=settings.patience_ratio,
             checkpoint=settings.checkpoint,

@@ -19,6 +19,8 @@ from llvm_env.wording import suggestion
 BACKENDS = tuple(dict.fromkeys(name for track in TRACKS.values() for name in track.backends))
 MAX_PROCESSES = 1024
 _DEFAULT_SEARCH_TIME = 60.0
+# Enough for one good sequence, however large the program.
+LEAST_PASSES_FOR_WORK = 100
 
 
 def find_track(name: str, target: str | None = None, cpu: str | None = None) -> Track:
@@ -50,7 +52,7 @@ def completed(settings: Settings, default_nproc: int) -> Settings:
             raise InputError(f"--checkpoint is for --policy=agent, not for {settings.policy}.")
         if settings.epsilon and settings.policy != "greedy":
             raise InputError(f"--epsilon is for --policy=greedy, not for {settings.policy}.")
-        if built_in.needs_budget and search_time is None and not settings.is_counted:
+        if built_in.needs_budget and search_time is None and not _is_counted(settings):
             search_time = _DEFAULT_SEARCH_TIME
     elif settings.max_work is not None:
         raise InputError(f"--max_work is for the built-in policies, not for {settings.policy}.")
@@ -80,6 +82,18 @@ def completed(settings: Settings, default_nproc: int) -> Settings:
     )
 
 
+def passes_for(settings: Settings, instructions: int) -> int | None:
+    """The counted budget of a program of this size."""
+    if settings.max_work is None:
+        return settings.max_passes
+    passes = max(settings.max_work // max(instructions, 1), LEAST_PASSES_FOR_WORK)
+    return min(passes, settings.max_passes or passes)
+
+
+def _is_counted(settings: Settings) -> bool:
+    return settings.max_passes is not None or settings.max_work is not None
+
+
 def _text(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return " ".join(map(str, value))
@@ -96,7 +110,7 @@ def _check_given(settings: Settings) -> None:
         if settings.policy != policy and value is not None:
             raise InputError(f"{flag} is for --policy={policy}, not for {settings.policy}.")
     if settings.policy in ("fixed", "answers"):
-        if settings.search_time is not None or settings.is_counted:
+        if settings.search_time is not None or _is_counted(settings):
             raise InputError(
                 f"--policy={settings.policy} tries all it is given, and takes no budget."
             )

@@ -8,8 +8,6 @@ from llvm_env import score
 from llvm_env.track import DEFAULT_TRACK
 from llvm_env.verdict import Status, Verdict
 
-# Enough for one good sequence, however large the program.
-LEAST_PASSES_FOR_WORK = 100
 _NOT_CHECKED = Verdict(Status.NOT_CHECKED)
 
 
@@ -53,17 +51,6 @@ class Settings:
     oz_fallback: bool = False
     # A counted budget, in passes times the program's instructions.
     max_work: int | None = None
-
-    @property
-    def is_counted(self) -> bool:
-        return self.max_passes is not None or self.max_work is not None
-
-    def passes_for(self, instructions: int) -> int | None:
-        """The counted budget of a program of this size."""
-        if self.max_work is None:
-            return self.max_passes
-        passes = max(self.max_work // max(instructions, 1), LEAST_PASSES_FOR_WORK)
-        return min(passes, self.max_passes or passes)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Runs a sequence on a large module several passes at a time, which takes a third less time."""
+"""Runs a sequence on a large module several passes at a time, to hash and verify it less often."""
 
 import time
 from itertools import takewhile

@@ -199,8 +199,7 @@ class _Refinement:
         size = self.env.pool.cost(self.best.state)
         mutate = Mutator(
             random.Random(self.context.seed),
-            # A pass that never helped in training may still be this program's great gain.
-            [weight + 0.15 / self.env.action_space.n for weight in self.priors.weights],
+            self.priors.drawing_weights(),
             [self.priors.general, *self.priors.portfolio],
             self.env.pool.local_actions,
             head_share=min(0.3, 500 / max(size, 1)),

@@ -44,6 +44,10 @@ class Priors:
     # Versions 1 and 2 have none.
     examples: tuple[Example, ...] = ()
 
+    def drawing_weights(self) -> list[float]:
+        """All above 0: a pass that never helped in training may be a program's great gain."""
+        return [weight + 0.15 / len(self.weights) for weight in self.weights]
+
 
 def read_priors(path: Path = PRIORS_FILE, passes: PassList = PASSES) -> Priors:
     """With those of its passes that the list has."""

@@ -29,7 +29,7 @@ class Vocabulary:
         self.finishes = tuple(flag for flag in _FINISHES if set(STEPS.known(flag)) <= steps)
         self._steps = steps.intersection(STEPS.parse_flags(FUNCTION_STEPS.keys() - {DISTRUSTED}))
         priors = read_priors(lore_of(STEPS).priors_file, STEPS)
-        self._weights = [weight + 0.15 / len(priors.weights) for weight in priors.weights]
+        self._weights = priors.drawing_weights()
         # The size track's sequences, without what cannot run on one function.
         self.learned = [
             tuple(step for step in sequence if step in self._steps)

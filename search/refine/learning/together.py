@@ -87,7 +87,7 @@ class Together:
         lore, known = lore_of(shop.pool.passes), shop.pool.passes.known
         mutate = Mutator(
             random.Random(f"{shop.seed} {name}"),
-            [weight + 0.15 / len(priors.weights) for weight in priors.weights],
+            priors.drawing_weights(),
             [priors.general, *priors.portfolio],
             shop.pool.local_actions,
             0.05,
@@ -108,6 +108,8 @@ class Together:
             return best.actions
 
         actions = tuple(action for action in getattr(priors, name) if action not in mutate.banned)
+        if not passes:
+            return actions
         for index, scorer in enumerate(self._scorers):
             exact = best_prefix(shop.pool, scorer.start, actions, None, cautious=True)[1]
             self._first_costs[index] = shop.pool.cost(exact)
