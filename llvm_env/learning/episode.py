@@ -20,6 +20,8 @@ OBSERVATIONS = (
     *("history", "graph", "programl", "ir"),
 )
 AUTOPHASE_SIZE = 56
+# Where Autophase keeps the number of all instructions.
+AUTOPHASE_TOTAL = 51
 
 
 class _Counts(NamedTuple):
@@ -31,7 +33,7 @@ class _Counts(NamedTuple):
     total: int
 
 
-_AUTOPHASE = _Counts("Autophase", AUTOPHASE_SIZE, 51)
+_AUTOPHASE = _Counts("Autophase", AUTOPHASE_SIZE, AUTOPHASE_TOTAL)
 _INSTCOUNT = _Counts("InstCount", 70, 0)
 # What is seen beside the counts, by the name of the observation and of its field.
 _VIEWS: dict[str, Callable[[Env], Any]] = {

@@ -9,13 +9,13 @@
 
 from contextlib import suppress
 
+from llvm_env.actions import NEVER_USED
 from llvm_env.compiler import Compiler, State
 from llvm_env.errors import EngineFault
 from llvm_env.native.states import SMALLEST_TRIAL
 
 # No action of any track: NewGVN without the step that miscompiles.
 SAFE_NEWGVN = -1
-NEVER_USED = ("-loop-reroll", "-lowerinvoke", "-loweratomic")
 DISTRUSTED = ("-newgvn", *NEVER_USED)
 
 

@@ -59,10 +59,13 @@ class Climb:
         """Climbs until the budget is spent, and returns the number of passes asked for."""
         asked = 0
         while not budget.exhausted:
-            edit, parent, actions = self._next_candidate()
+            edit, parent, actions, was_queued = self._next_candidate()
             passes = len(actions) or 1
             if budget.passes_left is not None and passes > budget.passes_left:
+                if was_queued:
+                    self.queue.appendleft(edit)
                 break
+            self._tried.add(actions)
             budget.spend(passes)
             asked += passes
             future = self.threads.submit(self.score, actions, parent)
@@ -75,7 +78,7 @@ class Climb:
         while self._pending:
             self._take_one()
 
-    def _next_candidate(self) -> tuple[Edit, Scored, Actions]:
+    def _next_candidate(self) -> tuple[Edit, Scored, Actions, bool]:
         if len(self._tried) > 100_000:
             self._tried.clear()
         del self._field[self.breadth :]
@@ -84,12 +87,12 @@ class Climb:
             parent = self._field[int(len(self._field) * self.mutate.rng.random() ** 2)]
         self.mutate.mates = [each.actions for each in self._field if each.size != parent.size]
         for _ in range(20):
-            edit = self.queue.popleft() if self.queue else self.mutate(parent.actions)
+            was_queued = bool(self.queue)
+            edit = self.queue.popleft() if was_queued else self.mutate(parent.actions)
             actions = edit.apply(parent.actions)[:_MAX_LENGTH]
             if actions not in self._tried:
                 break
-        self._tried.add(actions)
-        return edit, parent, actions
+        return edit, parent, actions, was_queued
 
     def _take_one(self) -> None:
         future = next(iter(self._pending))

@@ -7,6 +7,7 @@ If the output exists, learning starts from it. If a run is cut off, the same com
 
 import argparse
 import hashlib
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -99,6 +100,8 @@ def main() -> None:
         parser.exit(error.exit_status, f"{error}\n")
     except OSError as error:
         parser.exit(PassboardError.exit_status, f"{error}\n")
+    except KeyboardInterrupt:
+        parser.exit(128 + signal.SIGINT, "Interrupted. The same command goes on from here.\n")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from llvm_env.actions import NEVER_USED
 from llvm_env.passes import PassList
 from search.refine.confirm import CLOSING
 from search.refine.mutation import CLEAN_UP
@@ -39,7 +40,7 @@ _LEGACY = Lore(
         -separate-const-offset-from-gep
     """,
     not_in_quick="-newgvn",
-    never_used="-loop-reroll -lowerinvoke -loweratomic",
+    never_used=" ".join(NEVER_USED),
     suspects_need_a_run=False,
     first_aid="-mem2reg -simplifycfg -early-cse",
     closing=CLOSING,

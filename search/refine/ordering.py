@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from llvm_env.learning.episode import AUTOPHASE_TOTAL
 from llvm_env.protocol import Env
 from search.refine.priors import Example
 
-_TOTAL = 51  # Where Autophase keeps the number of all instructions.
 # The example that is this many places down the list of likeness counts half as much as the first.
 _NEIGHBOURS = 12
 
@@ -45,5 +45,5 @@ def order_for(features: Sequence[int], examples: Sequence[Example]) -> list[tupl
 def _shapes(features: Sequence[Sequence[int]]) -> NDArray[np.float64]:
     """Counts as shares of the module, so that size is one feature and not all of them."""
     counts = np.array(features, dtype=np.float64)
-    total = np.maximum(counts[:, [_TOTAL]], 1)
+    total = np.maximum(counts[:, [AUTOPHASE_TOTAL]], 1)
     return np.hstack([np.sqrt(counts / total), np.log(total)])

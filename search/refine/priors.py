@@ -22,7 +22,7 @@ _GAIN_STEPS = 1000
 class Example:
     """What the portfolio did for one training program."""
 
-    # Its Autophase counts after the general sequence.
+    # Its Autophase counts after the opening.
     features: tuple[int, ...]
     # For each sequence of the portfolio, the share of that result's cost that it saved.
     gains: tuple[float, ...]
@@ -43,6 +43,11 @@ class Priors:
     marks: tuple[tuple[str, frozenset[str]], ...] = ()
     # Versions 1 and 2 have none.
     examples: tuple[Example, ...] = ()
+
+    def __post_init__(self) -> None:
+        # A caller who swaps the portfolio need not know of the examples that went with it.
+        if any(len(example.gains) != len(self.portfolio) for example in self.examples):
+            object.__setattr__(self, "examples", ())
 
     def drawing_weights(self) -> list[float]:
         """All above 0: a pass that never helped in training may be a program's great gain."""

@@ -1,5 +1,6 @@
 """Learning `refine`'s priors, and choosing among them for a new program."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from llvm_env.errors import InputError
 from llvm_env.job_context import JobContext
 from llvm_env.native.env import NativeEnv
 from search.refine import learn_priors
+from search.refine.climb import Climb
 from search.refine.learning import study
 from search.refine.ordering import covering_order, features_of, order_for
 from search.refine.policy import refine
@@ -70,6 +72,26 @@ def test_learning_that_is_cut_off_does_no_work_twice(programs, output, monkeypat
     assert all(max(example.gains) > 0 for example in read_priors(output).examples)
 
 
+def test_the_climb_on_all_programs_goes_on_after_ctrl_c(output, monkeypatch, capsys):
+    budgets, run = [], Climb.run
+
+    def stop_at_the_second(climb, budget):
+        budgets.append(budget.passes_left)
+        if len(budgets) == 2:
+            raise KeyboardInterrupt
+        return run(climb, budget)
+
+    words = f"crc32-v1 --output={output} --passes_each=0 --passes_quick=100 --passes_general=200"
+    monkeypatch.setattr("sys.argv", ["learn_priors", *words.split()])
+    monkeypatch.setattr(Climb, "run", stop_at_the_second)
+    with pytest.raises(SystemExit, match="130"):
+        learn_priors.main()
+    assert "The same command goes on" in capsys.readouterr().err
+    learn_priors.main()
+    assert budgets == [100, 200, 200]
+    assert read_priors(output).trained_on == ("crc32",)
+
+
 def test_a_sequence_that_helps_only_where_another_helps_more_comes_last():
     gains = np.array([[0.4, 0.5, 0.0], [0.0, 0.0, 0.1]])
     assert list(covering_order(gains, np.ones(2))) == [(1, 0.25), (2, 0.05), (0, 0.0)]
@@ -98,6 +120,14 @@ def test_a_short_budget_is_spent_on_the_sequence_that_promises_most(pool, crc32)
 def test_priors_are_stored_whole(output):
     write_priors(read_priors(), output)
     assert replace(read_priors(output), weights=()) == replace(read_priors(), weights=())
-    write_priors(replace(read_priors(), portfolio=()), output)
+    output.write_text(json.dumps({**json.loads(output.read_text()), "portfolio": []}))
     with pytest.raises(InputError, match="another portfolio"):
         read_priors(output)
+
+
+def test_the_bundled_priors_work_with_a_portfolio_of_one_s_own(pool, crc32, output):
+    bundled = read_priors()
+    write_priors(replace(bundled, general=POOR.general, portfolio=(bundled.general,)), output)
+    env = NativeEnv(crc32, pool)
+    refine(env, JobContext(max_passes=500), priors=read_priors(output))
+    assert env.cost == 114

@@ -23,7 +23,7 @@ _FINDS_PASSED_ON = 48
 @dataclass(frozen=True)
 class Find:
     actions: Actions
-    # The share of the general sequence's result that it saves, on its own program.
+    # The share of the opening's cost that it saves, on its own program.
     gain: float
 
 
@@ -57,10 +57,13 @@ def pass_weights(finds: Sequence[Find], choices: int) -> tuple[float, ...]:
 
 
 def opened(shop: Workshop, program: Program, actions: Actions) -> Result:
-    """As `refine` would open with these actions."""
+    """As `refine` would open with these actions: with -Oz instead, if that is a cheaper step."""
     start = Result((), shop.pool.open(program)[0], None)
     closing = lore_of(shop.pool.passes).closing
-    return confirm(shop.pool, start, actions, 10**6, None, None, 0.0, closing_flags=closing)
+    results = [confirm(shop.pool, start, actions, 10**6, None, None, 0.0, closing_flags=closing)]
+    if baseline := shop.pool.baseline(start.state):
+        results.append(Result(*baseline, None))
+    return min(results, key=lambda result: shop.pool.cost(result.state))
 
 
 def _search(

@@ -126,9 +126,9 @@ def _times(pool: Compiler, start: State) -> list[float]:
     pool.keep(state)
     seconds = []
     for action in range(len(pool.passes.flags)):
+        pool.bitcode(state)  # Loading the module again is no part of a pass's time.
+        began = time.monotonic()
         with suppress(EngineFault):
-            pool.bitcode(state)  # Loading the module again is no part of a pass's time.
-            began = time.monotonic()
             pool.step(state, action, cautious=True)
         seconds.append(time.monotonic() - began)
     middle = sorted(seconds)[len(seconds) // 2]

@@ -15,10 +15,11 @@ from llvm_env.job_context import JobContext
 from llvm_env.size.env import SizeEnv
 from llvm_env.toolchain import llvm22
 from llvm_env.tracks import SIZE
+from search.refine import learn_priors
 from search.refine.confirm import Result, confirm
 from search.refine.lore import lore_of
 from search.refine.policy import refine
-from search.refine.priors import read_priors
+from search.refine.priors import read_priors, write_priors
 
 STEPS = SIZE.passes
 WORDFREQ = ("--test_dataset=starter-v1", "--benchmarks=wordfreq")
@@ -115,6 +116,17 @@ def test_refine_takes_a_step_that_is_off_by_default_only_if_a_run_vouches(
     refine(unchecked, JobContext(max_passes=300, check=check))
     assert checked.action_space["-mergefunc"] in checked.actions
     assert not set(STEPS.known(lore_of(STEPS).suspects)) & set(unchecked.actions)
+
+
+def test_a_learned_sequence_is_credited_only_with_what_it_saves_beyond_oz(wordfreq, size_pool):
+    bundled, output = read_priors(lore_of(STEPS).priors_file, STEPS), Path("priors.json")
+    write_priors(replace(bundled, general=STEPS.known("-sroa"), portfolio=()), output, STEPS)
+    learn_priors.learn([wordfreq], output, 300, 0, 0, seed=0, track=SIZE)
+    learned = read_priors(output, STEPS)
+    found, at_oz = SizeEnv(wordfreq, size_pool), SizeEnv(wordfreq, size_pool)
+    found.multistep(learned.portfolio[0])
+    at_oz.multistep(STEPS.OZ)
+    assert learned.examples[0].gains == pytest.approx([1 - found.cost / at_oz.cost], abs=1e-3)
 
 
 def test_the_check_runs_the_object_and_not_the_module(wordfreq, stock):
