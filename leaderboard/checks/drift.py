@@ -9,6 +9,7 @@ from leaderboard.board.comparability import Basis, Differences, differences
 from leaderboard.board.entry import Entry, program_name
 from leaderboard.records.metrics import Metric
 from leaderboard.records.record import Header, Row
+from llvm_env.actions import NEVER_USED
 from llvm_env.verdict import Status
 
 
@@ -43,13 +44,11 @@ def find_drift(old: Entry, new: Entry, tolerance: float) -> list[Finding]:
     differing = _differences(old, new)
     other_tools = [f"{tool} was {was} and is {now}" for tool, was, now in differing.tools]
     findings += [Finding(Drift.TOOLCHAIN, "", change) for change in other_tools]
-    revisions = old.header.policy_revision, new.header.policy_revision
-    other_search = f"the built-in {old.header.settings.policy} has changed since the baseline"
-    other_search += ", from revision {} to {}".format(*revisions)
     for uri in sorted({*old.header.programs, *new.header.programs, *old.by_program}):
         changes = _changes(old, new, uri, differing, tolerance if is_timed(old.header) else None)
+        other_search = _search_change(old.header, new.header, _rows(old, uri))
         for kind, detail in changes:
-            if revisions[0] != revisions[1] and kind in (Drift.WORSE, Drift.BETTER):
+            if other_search and kind in (Drift.WORSE, Drift.BETTER):
                 kind, detail = Drift.SEARCH, f"{kind}: {detail}; {other_search}"
             blamed = other_tools and kind in (Drift.WORSE, Drift.BETTER, Drift.PROGRAM)
             findings.append(Finding(Drift.TOOLCHAIN if blamed else kind, program_name(uri), detail))
@@ -81,6 +80,18 @@ def remarks(old: Entry, new: Entry) -> list[str]:
     return notes + [
         f"{what}: {caveats.names(sorted(uris))}." for what, uris in changes.items() if uris
     ]
+
+
+def _search_change(old: Header, new: Header, rows: Sequence[Row]) -> str:
+    """How a release has changed the built-in search that made these rows, if it has."""
+    settings = old.settings
+    changed = f"the built-in {settings.policy} has changed since the baseline"
+    if old.policy_revision != new.policy_revision:
+        return f"{changed}, from revision {old.policy_revision} to {new.policy_revision}"
+    # A new revision would take the blame for every drift of a user's checkpoint too.
+    is_guided = settings.policy == "agent" and (settings.search_time or settings.max_passes)
+    used = [flag for flag in NEVER_USED if any(flag in row.commandline.split() for row in rows)]
+    return f"{changed}, and no longer uses {' or '.join(used)}" if is_guided and used else ""
 
 
 def _differences(old: Entry, new: Entry) -> Differences:

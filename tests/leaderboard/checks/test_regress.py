@@ -246,3 +246,24 @@ def test_a_changed_built_in_search_is_named_as_the_cause(baseline, capsys):
     output = " ".join(capsys.readouterr().out.split())
     assert f"changed search better: was {row.final + 1} instructions" in output
     assert "the built-in refine has changed since the baseline, from revision 1 to 2" in output
+
+
+@pytest.mark.parametrize(
+    ("flag", "max_passes", "kind"),
+    [
+        ("-lowerinvoke", 500, "changed search"),
+        ("-dce", 500, "worse"),
+        ("-lowerinvoke", None, "worse"),
+    ],
+)
+def test_a_guided_agent_s_drift_is_put_down_to_a_pass_that_it_may_no_longer_use(
+    flag, max_passes, kind
+):
+    def entry(row):
+        return Entry.from_results("a", make_results([row], policy="agent", max_passes=max_passes))
+
+    now = make_row("crc32", 900)
+    was = replace(now, final=now.final - 5, commandline=f"opt {flag} input.bc -o output.bc")
+    (finding,) = find_drift(entry(was), entry(now), 0.0)
+    assert finding.kind == kind
+    assert ("no longer uses -lowerinvoke" in finding.detail) is (kind == "changed search")
