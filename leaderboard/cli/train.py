@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from absl import flags as absl_flags
 
@@ -12,8 +12,13 @@ from leaderboard.harness.scripts.run_flags import define_target_flags
 from leaderboard.harness.settings import find_track
 from llvm_env.actions import FLAGS
 from llvm_env.errors import InputError
+from llvm_env.job_context import BUNDLED_CHECKPOINTS
 from llvm_env.system.cores import available_cores
-from llvm_env.track import DEFAULT_TRACK
+from llvm_env.track import DEFAULT_TRACK, Track
+
+if TYPE_CHECKING:
+    from agents.training.imitation import Lesson
+    from agents.training.plan import Plan
 
 USAGE = """
 usage: passboard train --agent=ppo|actor_critic|graph_ppo|reinforce [flags]
@@ -118,6 +123,10 @@ def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
         raise InputError(f"train takes only flags, not {args[0]!r}. See --help.")
     if not flags.agent and not (flags.checkpoint and (flags.resume or flags.init)):
         raise InputError(f"--agent is missing. It is one of {', '.join(OPTIONS)}.")
+    if flags.checkpoint in BUNDLED_CHECKPOINTS:
+        raise InputError(
+            f"--checkpoint is the file to write. To start from {flags.checkpoint}, give --init."
+        )
     if flags.imitate is not None and flags.resume:
         raise InputError("--imitate comes before training. With --resume, leave it out.")
     if flags.imitate is None and flags["imitate_steps"].present:
@@ -149,25 +158,39 @@ def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
     plan = Plan(**values)
 
     require_extra()
-    from agents.training.imitation import Lesson
     from agents.training.loop import train
 
-    lessons = []
+    lessons: list[Lesson] = []
     if flags.imitate is not None:
-        from leaderboard.board.entry_files import load_entry
-        from leaderboard.checks.recorded import sound_claims
-
-        entry = load_entry(flags.imitate)
-        for claim in sound_claims(entry, flags.imitate, track, flags.train_dataset):
-            lessons.append(
-                Lesson(claim.program, tuple(track.passes.spelled(claim.actions).split()))
-            )
-        if entry.header and not (entry.suite or plan.train_dataset):
-            dataset = entry.header.dataset_folder or entry.header.settings.test_dataset
-            names = plan.benchmarks or tuple(dict.fromkeys(each.program.name for each in lessons))
-            plan = dataclasses.replace(plan, train_dataset=dataset, benchmarks=names)
+        plan, track, lessons = _to_imitate(flags, plan)
     train(flags.agent, given, plan, track, lessons)
     return 0
+
+
+def _to_imitate(flags: absl_flags.FlagValues, plan: "Plan") -> tuple["Plan", Track, list["Lesson"]]:
+    """The results' sequences, and their target and programs where the flags name no others."""
+    from agents.training.imitation import Lesson
+    from leaderboard.board.entry_files import load_entry
+    from leaderboard.checks.recorded import recorded_folder, recorded_track, sound_claims
+
+    entry = load_entry(flags.imitate)
+    track = recorded_track(entry, flags.imitate, flags.track, flags.target, flags.cpu)
+    lessons = [
+        Lesson(claim.program, tuple(track.passes.spelled(claim.actions).split()))
+        for claim in sound_claims(entry, flags.imitate, track, flags.train_dataset)
+    ]
+    if not plan.train_dataset:
+        dataset, *others = {lesson.program.dataset for lesson in lessons}
+        if entry.suite or others:
+            raise InputError(
+                f"{flags.imitate} is of a suite, or of several datasets. "
+                "Name the programs to train on afterwards with --train_dataset or --suite."
+            )
+        if entry.header:
+            dataset = recorded_folder(entry) or entry.header.settings.test_dataset
+        names = plan.benchmarks or tuple(dict.fromkeys(each.program.name for each in lessons))
+        plan = dataclasses.replace(plan, train_dataset=dataset, benchmarks=names)
+    return plan, track, lessons
 
 
 def _adopt_suite(flags: absl_flags.FlagValues) -> None:

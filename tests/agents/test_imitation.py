@@ -1,5 +1,6 @@
 """`passboard train --imitate`, and the bundled checkpoints by name."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -72,6 +73,37 @@ def test_passes_that_the_agent_lacks_are_left_out_of_what_it_is_shown():
     assert rollout().rows[0].commandline == "opt -sroa -instcombine input.bc -o output.bc"
 
 
+def trained_on_afterwards(words):
+    assert train(f"--agent=actor_critic --imitate_steps=2 --episodes=1 {words}") == 0
+    return checkpoint.load(Path("a.safetensors")).training["source"]["dataset"]
+
+
+def test_training_goes_on_with_the_programs_of_a_plain_csv():
+    shutil.copy("found.csv", "plain.csv")
+    assert trained_on_afterwards("--imitate=plain.csv") == "crc32-v1"
+
+
+def test_results_of_a_folder_are_imitated_after_the_project_has_moved(tmp_path, monkeypatch):
+    shutil.copytree(DATA / "unreached", "before/mine")
+    monkeypatch.chdir("before")
+    evaluate("fixed", replace(ON_CRC32, test_dataset="mine", passes="-sroa"), results="r.csv")
+    monkeypatch.chdir((tmp_path / "before").rename(tmp_path / "after"))
+    assert Path(trained_on_afterwards("--imitate=r.csv")).samefile("mine")
+
+
+def test_size_results_are_imitated_for_their_own_target_or_from_a_plain_csv():
+    settings = replace(ON_CRC32, track="size", target="thumbv7em-none-eabi", cpu="cortex-m4")
+    settings = replace(settings, test_dataset="starter-v1", benchmarks=("checksum",))
+    results = evaluate("fixed", replace(settings, passes="-sroa -simplifycfg"), results="arm.csv")
+    assert trained_on_afterwards("--track=size --imitate=arm.csv") == "starter-v1"
+    seen = checkpoint.load(Path("a.safetensors")).trained_on.programs
+    assert seen == {row.benchmark: row.fingerprint for row in results.rows}
+
+    shutil.copy("arm.csv", "plain.csv")
+    plain = f"--track=size --imitate=plain.csv --target={settings.target} --cpu={settings.cpu}"
+    assert trained_on_afterwards(f"{plain} --overwrite") == "starter-v1"
+
+
 def test_an_imitator_s_lone_rollout_is_cautious():
     on_ledger = replace(ON_CRC32, test_dataset=str(DATA / "unreached"))
     wrong = evaluate("fixed", replace(on_ledger, passes="-gvn -newgvn -sroa"), results="wrong.csv")
@@ -92,11 +124,16 @@ def test_an_imitator_s_lone_rollout_is_cautious():
         ("--imitate=found.csv --resume", "With --resume, leave it out"),
         ("--imitate=found.csv --imitate_steps=0", "must be above 0"),
         ("--imitate_steps=5", "needs --imitate"),
+        ("--imitate=mixed.csv", "of several datasets"),
+        ("--checkpoint=bundled:2", "give --init"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(words, cause, found, capsys):
     broken = replace(found.rows[0], verdict=Verdict(Status.BROKEN, "its output differs"))
     write_results(Path("broken.csv"), replace(found, rows=(broken,)))
+    other = replace(found.rows[0], benchmark="benchmark://starter-v1/checksum")
+    write_results(Path("mixed.csv"), replace(found, rows=(*found.rows, other)))
+    Path("mixed.jsonl").unlink()
     assert train(f"--agent=ppo --episodes=0 {words}") == 2
     assert cause in capsys.readouterr().err
     assert not Path("a.safetensors").exists()
@@ -110,6 +147,14 @@ def test_the_new_bundled_agent_is_the_default_and_beats_the_released_one():
     assert new.header.settings.checkpoint == "bundled:2"
     assert (new.header.trained_on_test_set, old.header.trained_on_test_set) == (False, True)
     assert new.geomean > old.geomean
+
+
+@pytest.mark.parametrize("name", ["bundled:1", "bundled:2"])
+def test_training_starts_from_a_bundled_agent_by_name(name):
+    words = f"--init={name} --checkpoint=a.safetensors --episodes=0 --eval_trials=0 --nproc=1"
+    assert main(["train", *words.split()]) == 0
+    bundled = evaluate("agent", replace(ON_CRC32, checkpoint=name), progress=False)
+    assert rollout().rows[0].commandline == bundled.rows[0].commandline
 
 
 def test_a_run_of_the_released_agent_is_resumed_with_it():
