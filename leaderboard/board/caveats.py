@@ -10,7 +10,7 @@ from leaderboard.board.entry import Entry, Outcome, program_name
 from leaderboard.board.published import DATASET_PROGRAMS
 from leaderboard.records.arithmetic import geomean
 from leaderboard.records.metrics import REWARD
-from leaderboard.records.record import Row, overran
+from leaderboard.records.record import RESUMED, Row, overran
 from llvm_env.verdict import Status
 from llvm_env.wording import counted, listed
 
@@ -166,6 +166,8 @@ def run_caveats(entry: Entry) -> list[str]:
         found.append(f"Overran {limit:g} s on {names(late)}: up to {longest:.1f} s.")
     if untimed := _programs_where(entry, lambda outcome: outcome.walltime is None):
         found.append(f"Has no walltime for {names(untimed)}, so there is no mean time.")
+    resumed = Counter(note for row in entry.rows for note in row.notes if note.startswith(RESUMED))
+    found += [f"Was {note} for {n} of {len(entry.rows)} rows." for note, n in resumed.items()]
     found += _given_caveats(entry)
     if entry.other_builds:
         found.append(

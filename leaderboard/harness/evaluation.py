@@ -32,7 +32,7 @@ from leaderboard.harness.settings import (
 )
 from leaderboard.records.csv_reader import MAX_ROWS
 from leaderboard.records.metrics import METRICS
-from leaderboard.records.record import Header, Results, Row, Settings
+from leaderboard.records.record import RESUMED, Header, Results, Row, Settings
 from leaderboard.records.record_file import record_path
 from leaderboard.records.store import Store
 from llvm_env import toolchain
@@ -141,14 +141,13 @@ def evaluate(
             shown = opened.enter_context(
                 RunProgress(missing, len(planned), settings.search_time, progress, metric)
             )
+            changes = _changes_since(header, settings)
             for job, outcome in runner.run(missing):
                 if outcome is None:
                     shown.started(job)
                     continue
                 if row := outcome.row:
-                    if settings.nproc != header.settings.nproc:
-                        note = f"resumed with --nproc={settings.nproc}"
-                        row = replace(row, notes=(*row.notes, note))
+                    row = replace(row, notes=(*row.notes, *changes))
                     if store:
                         store.add(row)
                     rows.append(row)
@@ -162,6 +161,17 @@ def check_settings(settings: Settings) -> None:
     """Raises InputError for what `evaluate` would refuse before it opens a dataset."""
     settings = completed(under_its_suite(_named(None, settings)[1]), 1)
     GivenSequences(settings, find_track(settings.track, settings.target, settings.cpu).passes)
+
+
+def _changes_since(header: Header, settings: Settings) -> list[str]:
+    """Notes for the rows of a resumed run, where the header no longer describes them."""
+    notes = []
+    if settings.nproc != header.settings.nproc:
+        notes.append(f"{RESUMED} with --nproc={settings.nproc}")
+    cpu = hardware()["cpu"]
+    if cpu != header.hardware.get("cpu", cpu):
+        notes.append(f"{RESUMED} on {cpu}")
+    return notes
 
 
 def _trained_on(runner: Executor, programs: Sequence[Program]) -> bool | None:

@@ -9,6 +9,8 @@ from llvm_env.track import DEFAULT_TRACK
 from llvm_env.verdict import Status, Verdict
 
 _NOT_CHECKED = Verdict(Status.NOT_CHECKED)
+# How a row's note begins if it was made under other conditions than its header gives.
+RESUMED = "resumed"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,8 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from leaderboard import InputError, PassboardError, Results, Row, Settings, evaluate, read_record
+from leaderboard.board.caveats import run_caveats
+from leaderboard.board.entry_files import load_entry
 from leaderboard.records.csv_reader import read_csv
 from leaderboard.records.record import Header
 from leaderboard.records.record_file import header_line, record_path
@@ -255,6 +257,17 @@ def test_resume_with_more_programs_or_repetitions_adds_the_missing_rows(settings
     assert [row.seed for row in resumed.rows] == [row.seed for row in at_once.rows]
     assert read_record(path).header == resumed.header
     assert dataclasses.replace(resumed.header, started=at_once.header.started) == at_once.header
+
+
+def test_rows_resumed_on_another_processor_say_so(settings, path):
+    first = evaluate(walk, settings(n=1, max_benchmarks=1), path)
+    cpu = first.header.hardware["cpu"]
+    head, _, rows = record_path(path).read_text().partition("\n")
+    record_path(path).write_text(f"{head.replace(cpu, 'Z80')}\n{rows}")
+    resumed = evaluate(walk, settings(n=1), path, resume=True)
+    assert resumed.header.hardware["cpu"] == "Z80"
+    assert [f"resumed on {cpu}" in row.notes for row in resumed.rows] == [False, True, True]
+    assert f"Was resumed on {cpu} for 2 of 3 rows." in run_caveats(load_entry(path))
 
 
 def test_resume_with_smaller_values_loses_nothing(settings, path, caplog):
