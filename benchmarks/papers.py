@@ -72,6 +72,7 @@ def main() -> int:
     answers = args.compiler_r1 / "examples/data_preprocess/val-*.csv"
     grace = grace_sequences(args.grace, args.work / "grace.txt")
     entries = {
+        "refine-5s": Settings(policy="refine", search_time=5),
         "refine-1s": Settings(policy="refine", search_time=1),
         "compiler-r1-answers": Settings(policy="answers", answers=str(answers)),
         "coreset-50": Settings(policy="fixed", passes=str(args.coreset), best_prefix=True),
