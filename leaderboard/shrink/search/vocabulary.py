@@ -3,19 +3,17 @@
 import random
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from leaderboard.shrink import recipe
 from leaderboard.shrink.recipe import FUNCTION_STEPS, STEPS
 from llvm_env.size.pool import DISTRUSTED
 from llvm_env.toolchain import llvm22
 from llvm_env.toolchain.tools import run_tool
+from search.refine.lore import lore_of
 from search.refine.mutation import Mutator
 from search.refine.priors import read_priors
 from search.scoring import Actions
 
-# Not the size track's own file, so that learning for that board changes no one's plans.
-_PRIORS_FILE = Path(__file__).with_name("priors.json")
 # `llc` runs these on the IR before it selects instructions.
 _IN_THE_BACK_END = "codegenprepare consthoist expand-memcmp loop-reduce mergeicmps typepromotion"
 _WHOLE_PIPELINES = "default lto function-simplification"
@@ -30,9 +28,9 @@ class Vocabulary:
         steps = frozenset(range(len(STEPS.flags))) if bold else _standard_steps()
         self.finishes = tuple(flag for flag in _FINISHES if set(STEPS.known(flag)) <= steps)
         self._steps = steps.intersection(STEPS.parse_flags(FUNCTION_STEPS.keys() - {DISTRUSTED}))
-        priors = read_priors(_PRIORS_FILE, STEPS)
+        priors = read_priors(lore_of(STEPS).priors_file, STEPS)
         self._weights = priors.drawing_weights()
-        # Sequences for whole modules, without what cannot run on one function.
+        # The size track's sequences, without what cannot run on one function.
         self.learned = [
             tuple(step for step in sequence if step in self._steps)
             for sequence in (priors.general, *priors.portfolio)
