@@ -69,8 +69,8 @@ class Checkpoint:
     # Which programs training draws from, and how far it has come. None for bare weights.
     training: Mapping[str, Any] | None = None
     track: str = DEFAULT_TRACK
-    # Whether even a lone rollout keeps to `caution.py`, as the search that it imitated may have.
-    cautious: bool = False
+    # Whether it has learned by imitation. The file's name for this is "cautious".
+    imitated: bool = False
 
     def require_track(self, track: str, path: Path) -> None:
         if track != self.track:
@@ -118,7 +118,7 @@ def save(checkpoint: Checkpoint, path: Path) -> None:
         "best_run": checkpoint.best_run,
         "trained_on": vars(checkpoint.trained_on),
         "training": checkpoint.training,
-        "cautious": checkpoint.cautious,
+        "cautious": checkpoint.imitated,
     }
     tensors = {name: t.detach().cpu().contiguous() for name, t in checkpoint.tensors.items()}
     content = safetensors.torch.save(tensors, {_METADATA_KEY: json.dumps(description)})

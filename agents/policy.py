@@ -35,7 +35,8 @@ def agent(env: Env, context: JobContext) -> None:
     if loaded.options.observation == "graph" and not holds_states(env):
         raise InputError("This agent sees the program's graph, so it needs --backend=native.")
     if context.search_time is None and context.max_passes is None:
-        best = greedy_rollout(loaded, env, stored.cautious and context.cautious)
+        # An imitator has never rolled out unguarded, so that is its published behaviour too.
+        best = greedy_rollout(loaded, env, context.guarded or stored.imitated)
     else:
         outcome = guided_search(loaded, env, context)
         best = outcome.best

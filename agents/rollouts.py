@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from agents.batch import Batch, collate
 from agents.options import Options
+from llvm_env.guard import Guard
 from llvm_env.learning.episode import Episode, Observation
 from llvm_env.program import Program
 from llvm_env.protocol import Env
@@ -99,6 +100,7 @@ class Rollout:
     agent: Agent
     program: Program
     seed: tuple[int, ...]
+    guarded: bool = False
 
 
 def collect(
@@ -111,10 +113,10 @@ def collect(
 
     def run(rollout: Rollout) -> Trajectory:
         options = rollout.agent.options
-        with open_env(rollout.program) as env:
+        with open_env(rollout.program) as env, Guard(env, rollout.guarded) as guard:
             return play(
                 rollout.agent,
-                Episode(env, options.task),
+                Episode(env, options.task, guard),
                 np.random.default_rng(rollout.seed),
                 exploration=getattr(options, "exploration", 0.0),
                 stop=stop,

@@ -48,7 +48,9 @@ def main() -> int:
         print(f"Exhaustive search: {best.episode_reward:.4f}  {best.commandline()}", flush=True)
         for exploration, seed in itertools.product(sys.argv[1:] or ["0", "0.1"], SEEDS):
             path = Path(folder, f"{exploration}-{seed}.safetensors")
-            plan = Plan(checkpoint=path, train_dataset="crc32-v1", eval_trials=0, device="cpu")
+            plan = Plan(
+                checkpoint=path, train_dataset="crc32-v1", eval_trials=0, device="cpu", guard=False
+            )
             with contextlib.redirect_stdout(io.StringIO()):
                 train("actor_critic", {"seed": seed, "exploration": float(exploration)}, plan)
             env = NativeEnv(wheel_crc32(), pool)

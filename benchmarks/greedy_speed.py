@@ -37,6 +37,8 @@ def run(version: Path, programs: str, backend: str, nproc: int) -> tuple[tuple[R
         results = Path(folder, "results.csv")
         command = [sys.executable, "-m", "leaderboard", "run", "--policy=greedy", "--n=1"]
         command += [f"--benchmarks={programs}", f"--backend={backend}", f"--nproc={nproc}"]
+        # A peer from before the guard has no such flag.
+        command += ["--noguard"] if (version / "llvm_env/guard.py").exists() else []
         started = time.perf_counter()
         done = subprocess.run(
             [*command, f"--leaderboard_results={results}"],
@@ -46,7 +48,7 @@ def run(version: Path, programs: str, backend: str, nproc: int) -> tuple[tuple[R
             text=True,
         )
         seconds = time.perf_counter() - started
-        # Greedy breaks lame, so status 1 alone is no failure.
+        # Unguarded greedy breaks lame, so status 1 alone is no failure.
         rows = read_record(record_path(results)).rows if record_path(results).exists() else ()
         if sum(not row.error for row in rows) < len(programs.split(",")):
             sys.exit(f"The run in {version} did not finish:\n{done.stderr}")

@@ -84,6 +84,7 @@ def trained(variant: Variant, seed: int, dataset: str, path: Path, nproc: int) -
         episodes=episodes,
         nproc=nproc,
         eval_trials=0,
+        guard=False,
         device="cpu",
     )
     one_seed = {"seeds": 1} if agent == "reinforce" else {}

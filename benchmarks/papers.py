@@ -77,6 +77,7 @@ def main() -> int:
         "compiler-r1-answers": Settings(policy="answers", answers=str(answers)),
         "coreset-50": Settings(policy="fixed", passes=str(args.coreset), best_prefix=True),
         "grace-100": Settings(policy="fixed", passes=grace),
+        "grace-100-noguard": Settings(policy="fixed", passes=grace, guard=False),
     }
     for name in args.only.split(",") if args.only else entries:
         settings = replace(entries[name], suite=SUITE, n=1)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import llvm_env  # noqa: F401 (it keeps moved modules importable)
 
 if TYPE_CHECKING:
+    from leaderboard.board.verdict_file import read_record
     from leaderboard.harness.evaluation import evaluate
     from leaderboard.llvm_instcount import eval_llvm_instcount_policy
     from leaderboard.records.record import Results, Row, Settings
-    from leaderboard.records.record_file import read_record
     from llvm_env.errors import InputError, PassboardError
     from llvm_env.protocol import Env
 
@@ -35,7 +35,7 @@ _HOMES = {
     "Settings": "leaderboard.records.record",
     "eval_llvm_instcount_policy": "leaderboard.llvm_instcount",
     "evaluate": "leaderboard.harness.evaluation",
-    "read_record": "leaderboard.records.record_file",
+    "read_record": "leaderboard.board.verdict_file",
 }
 
 

@@ -45,19 +45,20 @@ def main() -> int:
     dataset = programs[0].dataset
     command = ["run", "--policy=greedy", "--n=1", f"--test_dataset={dataset}"]
     chosen = [f"--benchmarks={','.join(names)}", f"--leaderboard_results={RESULTS}", "--overwrite"]
-    if status := passboard([*command, *chosen]):
+    status = passboard([*command, *chosen])
+    if status and dataset == CBENCH and (cause := open_cbench().inputs_failure):
+        sys.stdout.flush()  # So that this comes last in a log too.
+        raise PassboardError(
+            "The scores stand, but behaviour was NOT CHECKED, because cBench's inputs could not be"
+            f" installed: {cause}.\nRun this again, and the download goes on where it stopped."
+        )
+    if status:
         return status
     executable = os.path.relpath(Path(sys.executable).with_name("passboard"))
     print(
         f"\nThose are the {len(names)} programs of {dataset} under {INSTRUCTION_LIMIT:,} "
         f"instructions. For all {len(programs)}:\n  {shlex.join([executable, *command])}"
     )
-    if dataset == CBENCH and (cause := open_cbench().inputs_failure):
-        sys.stdout.flush()  # So that this comes last in a log too.
-        raise PassboardError(
-            "The scores stand, but behaviour was NOT CHECKED, because cBench's inputs could not be"
-            f" installed: {cause}.\nRun this again, and the download goes on where it stopped."
-        )
     return 0
 
 

@@ -71,7 +71,7 @@ def _digest(boards: Sequence[KeptBoard]) -> str:
                 for o in line.entry.outcomes
             ]
             if line.entry
-            else (line.geomean, line.mean_seconds),
+            else (line.score, line.mean_seconds),
         )
         for board in boards
         for line in board.standings

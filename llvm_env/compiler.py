@@ -57,7 +57,7 @@ class Compiler(Protocol):
     """`EnginePool` says what each call does. One may raise EngineFault or DeadlinePassed."""
 
     gainless: frozenset[int]
-    # The actions that a cautious step may leave out.
+    # The actions that a guarded step may leave out.
     distrusted: frozenset[int]
 
     @property
@@ -72,7 +72,7 @@ class Compiler(Protocol):
         """The sequence that is -Oz, if there is one, and where it leads."""
 
     def run_whole(
-        self, state: State, actions: Sequence[int], deadline: float | None, cautious: bool
+        self, state: State, actions: Sequence[int], deadline: float | None, guarded: bool
     ) -> tuple[tuple[int, ...], State] | None:
         """The actions that ran, and their end. None if it is cheap to score each prefix."""
 
@@ -85,7 +85,7 @@ class Compiler(Protocol):
         action: int,
         deadline: float | None = None,
         trial: bool = False,
-        cautious: bool = False,
+        guarded: bool = False,
     ) -> State: ...
 
     def leap(self, state: State, actions: Sequence[int], deadline: float | None) -> State: ...
@@ -97,7 +97,7 @@ class Compiler(Protocol):
     def bitcode(self, state: State, deadline: float | None = None) -> bytes: ...
 
     def estimate(
-        self, state: State, actions: Sequence[int], *, deadline: float | None, cautious: bool
+        self, state: State, actions: Sequence[int], *, deadline: float | None, guarded: bool
     ) -> Estimate | None: ...
 
 
@@ -108,7 +108,6 @@ class StateEnv(Env, Protocol):
     reward_scale: int
     # What its own steps and observations are given.
     deadline: float | None
-    cautious: bool
 
     @property
     def pool(self) -> Compiler: ...

@@ -11,9 +11,11 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from llvm_env.compiler import OPCODE_KINDS
+from llvm_env.behaviour.lowering import LOWERINGS, harmful_lowerings
+from llvm_env.compiler import OPCODE_KINDS, holds_states
 from llvm_env.compilergym.compat import import_compiler_gym
 from llvm_env.errors import InputError
+from llvm_env.guard import Guard
 from llvm_env.job_context import Meter
 from llvm_env.learning import programl
 from llvm_env.learning.episode import Episode, Observation, Task
@@ -43,7 +45,8 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
     """Each episode shrinks one program, drawn from `dataset`, on the native engine.
 
     The step limit is part of the observation, so reaching it terminates the episode. A pass that
-    crashes or hangs truncates it.
+    crashes or hangs truncates it. With the `guard`, no pass that is known to miscompile runs, and
+    an episode's return follows the leaderboard's score. Without it, rewards are CompilerGym's.
     """
 
     metadata = {"render_modes": ["ansi"], "render_fps": 1}  # noqa: RUF012
@@ -66,6 +69,7 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
         track: str = DEFAULT_TRACK,
         target: str | None = None,
         cpu: str | None = None,
+        guard: bool = True,
     ) -> None:
         if track not in list(TRACKS):
             raise InputError(f"The track must be one of {', '.join(TRACKS)}, not {track!r}.")
@@ -84,6 +88,7 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
             raise InputError(f"The reward must be one of {', '.join(rewards)}, not {reward!r}.")
         self._scaled_by = (reward or rewards[0]).removeprefix(rules.measure)
         self.render_mode = render_mode
+        self._guarded = guard
         self.action_space = spaces.Discrete(len(self.task.flags))
         self.observation_space = _observation_space(self.task)
         side = None if split is None else Split(split, split_seed, test_share)
@@ -97,8 +102,10 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
         self._choices: list[int] = []
         # A policy's env, on which episodes are then played in place of a drawn program.
         self._given: Env | None = None
-        self._instructions = self._cost = 0
+        self._instructions = self._cost = self._o0 = 0
         self._scale = 1
+        # Whether the episode has asked for a pass that would break its program.
+        self._broken = False
 
     @property
     def benchmarks(self) -> tuple[str, ...]:
@@ -116,10 +123,13 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
             self._end_episode()
         else:
             if self._episode:
+                self._episode.guard.close()
                 self._given.reset()
-            self._episode = Episode(self._given, self.task)
-        self._choices = []
-        self._scale = max(_SCALES[self._scaled_by](self._cost_at), 1)
+            self._episode = self._new_episode(self._given)
+        self._choices, self._broken = [], False
+        self._o0, scale = self._cost_at("O0"), _SCALES[self._scaled_by](self._cost_at)
+        # Where the baseline saves nothing, a count of instructions would outweigh all programs.
+        self._scale = max(self._o0 if scale < 1 and self._guarded else scale, 1)
         return self._observe()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -127,11 +137,13 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
         if episode.done:
             raise gymnasium.error.ResetNeeded("The episode has ended. Call reset().")
         choice = _choice(action, self.task)
-        before = self._cost
+        before = self._counted_cost()
         episode.step(choice)
         self._choices.append(choice)
+        self._broken |= episode.withheld and self._would_break(episode.env, self.task.flags[choice])
         observation, info = self._observe()
-        reward = (before - self._cost) / self._scale
+        reward = (before - self._counted_cost()) / self._scale
+        info["withheld"], info["broken"] = episode.withheld, self._broken
         info["action_had_no_effect"] = not episode.changes[-1]
         if episode.fault:
             info["error_details"] = episode.fault
@@ -167,10 +179,26 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
             self._backend = self._backend or self._track.backends["native"](1)
             env: Any = self._backend.open(self._program, Meter())
             is_rare = self.task.observation == "programl"
-            self._episode = Episode(_with_every_observation(env) if is_rare else env, self.task)
+            self._episode = self._new_episode(_with_every_observation(env) if is_rare else env)
             for choice in self._choices:
                 self._episode.step(choice)
         return self._episode
+
+    def _new_episode(self, env: Env) -> Episode:
+        return Episode(env, self.task, Guard(env, self._guarded))
+
+    def _would_break(self, env: Env, flag: str) -> bool:
+        if flag not in LOWERINGS:
+            return False
+        if holds_states(env):
+            # Nearly always the pass does nothing, and the engine tells that far sooner.
+            state = env.engine_state
+            if env.pool.step(state, env.action_space[flag]).key == state.key:
+                return False
+        return flag in harmful_lowerings(bytes(env.observation["Bitcode"]))
+
+    def _counted_cost(self) -> int:
+        return max(self._cost, self._o0) if self._broken else self._cost
 
     def _end_episode(self) -> None:
         if self._episode is not None:
@@ -217,10 +245,11 @@ def as_policy(
         # Wrappers that draw numbers follow the job's seed, and `predict` loses none of its own.
         observation, _ = wrapped.reset(seed=hash(random.getstate()[1]) % 2**31)
         ended = False
-        while not ended:
-            action = predict(observation, wrapped.get_wrapper_attr("action_masks")())
-            observation, _, terminated, truncated, _ = wrapped.step(action)
-            ended = terminated or truncated
+        with bare._episode.guard:
+            while not ended:
+                action = predict(observation, wrapped.get_wrapper_attr("action_masks")())
+                observation, _, terminated, truncated, _ = wrapped.step(action)
+                ended = terminated or truncated
 
     return policy
 

@@ -57,8 +57,11 @@ class JobContext:
     check: BehaviourCheck | None = None
     # Remarks that the policy appends here are stored with the row.
     notes: list[str] = field(default_factory=list)
-    # Whether `refine` and guided search keep away from known miscompilations (see caution.py).
-    cautious: bool = True
+    # The policy appends its other results here, best first. The harness falls back to them if the
+    # final check finds the policy's result broken.
+    fallbacks: list[tuple[int, ...]] = field(default_factory=list)
+    # Whether the policy keeps away from known miscompilations (see guard.py).
+    guarded: bool = True
     # The name of the track whose env this is.
     track: str = "instcount"
     # For `fixed` and `answers`: what is given for this program, and whether a prefix may count.

@@ -26,7 +26,7 @@ search: climb confirm mutation priors learn_priors -> search.refine
 agents: actor_critic graph_ppo ppo reinforce reinforce_pyro -> agents.families
 agents: networks graph_network objectives -> agents.families
 agents: training_log=log training_state=state history plan -> agents.training
-agents: guided_search=search trials fallback -> agents.guided
+agents: guided_search=search trials -> agents.guided
 leaderboard: arithmetic record record_file csv_reader csv_numbers -> leaderboard.records
 leaderboard: sequence_file run_command -> leaderboard.records
 leaderboard: entry entry_files verdict_file caveats intervals published -> leaderboard.board

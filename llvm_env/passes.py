@@ -21,6 +21,8 @@ class PassList:
         self.flags = tuple(flags)
         # As the compiler spells them.
         self.names = self.flags
+        # Each of these actions does just what the other does, so a search needs only that one.
+        self.redundant: dict[int, int] = {}
         self._actions = {flag: action for action, flag in enumerate(self.flags)}
 
     def parse_flags(self, flags: Iterable[str]) -> tuple[int, ...]:
@@ -42,6 +44,9 @@ class PassList:
     def known(self, flags: str) -> tuple[int, ...]:
         """The actions for those of the flags that this list has."""
         return self.parse_flags(flag for flag in flags.split() if flag in self._actions)
+
+    def without_redundant(self, actions: Iterable[int]) -> tuple[int, ...]:
+        return tuple(self.redundant.get(action, action) for action in actions)
 
     def spelled(self, actions: Iterable[int]) -> str:
         return " ".join(self.flags[action] for action in actions)

@@ -13,6 +13,8 @@ class Status(StrEnum):
     NOT_CHECKED = "not checked"
     BROKEN = "broken"
     DOES_NOT_REPLAY = "does not replay"
+    # No check gives this. It is shown for a row that has an error.
+    POLICY_FAILED = "policy failed"
 
 
 @dataclass(frozen=True)

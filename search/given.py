@@ -1,8 +1,8 @@
 """`fixed` and `answers`: sequences that come from elsewhere, of which the best counts."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from typing import Any
 
 from llvm_env.compiler import holds_states
 from llvm_env.job_context import JobContext
@@ -13,42 +13,58 @@ Actions = tuple[int, ...]
 
 def best_given(env: Env, context: JobContext) -> Actions:
     """Returns its choice for the referee, and does not step `env`. Of equals it takes the first."""
-    candidates = list(dict.fromkeys(context.sequences))
+    sequences = list(dict.fromkeys(context.sequences))
     with ThreadPoolExecutor(context.nproc) as threads:
+        # For each candidate, its own shorter forms that may count, and how much more each costs.
+        candidates: dict[Actions, dict[Actions, int]] = {actions: {} for actions in sequences}
         if context.best_prefix:
-            forks = [env.fork() for _ in candidates]
-            candidates = list(dict.fromkeys(threads.map(_best_prefix, forks, candidates)))
+            forks = [env.fork() for _ in sequences]
+            candidates = dict(threads.map(_best_prefix, forks, sequences))
         if len(candidates) < 2:
-            return candidates[0] if candidates else ()
-        cost: Callable[[Actions], float]
-        if context.referee:
-            cost = context.referee
+            found = [0] * len(candidates)
+        elif context.referee:
+            found = list(threads.map(context.referee, candidates))
         else:
-            starts = {actions: env.fork() for actions in candidates}
-            cost = lambda actions: -_reward(starts.pop(actions), actions)  # noqa: E731
-        costs = list(threads.map(cost, candidates))
-    return candidates[costs.index(min(costs))]
+            found = list(threads.map(_cost, [env.fork() for _ in candidates], candidates))
+    costs = dict(zip(candidates, found, strict=True))
+    for actions, shorter in candidates.items():
+        for prefix, extra in shorter.items():
+            costs.setdefault(prefix, costs[actions] + extra)
+    best, *others = sorted(costs, key=costs.__getitem__) or [()]
+    context.fallbacks.extend(others)
+    return best
 
 
-def _reward(fork: Env, actions: Actions) -> float:
+def _cost(fork: Any, actions: Actions) -> int:
+    """The cost at the sequence's end, or before a pass that fails."""
     with closing(fork):
-        # One at a time where the time of a whole multistep is limited.
-        for run in [actions] if holds_states(fork) else [(one,) for one in actions]:
-            if fork.multistep(run)[2]:
-                break
-        return fork.episode_reward
+        if holds_states(fork):
+            fork.multistep(actions)
+            return fork.pool.cost(fork.engine_state)
+        return _prefix_costs(fork, actions)[-1]
 
 
-def _best_prefix(fork: Env, actions: Actions) -> Actions:
-    """Of equals the longest, since a referee may count what the env does not."""
+def _best_prefix(fork: Any, actions: Actions) -> tuple[Actions, dict[Actions, int]]:
+    """Of equals the longest is best, since a referee may count what the env does not."""
     with closing(fork):
-        # A baseline that only the referee can run.
+        # This is a baseline that only the referee can run.
         if any(action >= fork.action_space.n for action in actions):
-            return actions
-        best, length = fork.episode_reward, 0
-        for taken, action in enumerate(actions, start=1):
-            if fork.step(action)[2]:
-                break
-            if fork.episode_reward >= best - 1e-9:
-                best, length = fork.episode_reward, taken
-    return actions[:length]
+            return actions, {}
+        costs = _prefix_costs(fork, actions)
+    # Each of these lengths was the best so far.
+    records = [0]
+    for length in range(1, len(costs)):
+        if costs[length] <= costs[records[-1]]:
+            records.append(length)
+    best, *earlier = reversed(records)
+    return actions[:best], {actions[:length]: costs[length] - costs[best] for length in earlier}
+
+
+def _prefix_costs(env: Any, actions: Actions) -> list[int]:
+    """The cost at the start and after each pass, as far as they run."""
+    costs = [env.cost]
+    for action in actions:
+        if env.step(action)[2]:
+            break
+        costs.append(env.cost)
+    return costs

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from llvm_env.compiler import holds_states
 from llvm_env.errors import InputError
+from llvm_env.guard import Guard
 from llvm_env.job_context import Budget, JobContext
 from llvm_env.protocol import Env
 
@@ -24,18 +25,20 @@ def greedy(env: Env, context: JobContext) -> None:
     prepare(context)
     rng = random.Random(context.seed)
     budget = Budget(context.search_time, context.max_passes)
-    with ThreadPoolExecutor(context.nproc) as threads:
+    with Guard(env, context.guarded) as guard, ThreadPoolExecutor(context.nproc) as threads:
         while not budget.exhausted:
             expected = None
             if rng.random() < context.epsilon:
-                action = rng.randrange(env.action_space.n)
+                action = rng.choice(guard.actions)
             else:
-                # Tuples compare by reward first, so a tie goes to the highest action.
-                expected, action = _best_action(env, budget, threads, context.nproc)
-                if expected <= 0:
+                # The guard is asked only about a pass that would be taken, so it costs little.
+                gains = _gains(env, guard, budget, threads, context.nproc)
+                best = next((gain for gain in gains if guard.allows(env, gain[1])), None)
+                if best is None:
                     return
+                expected, action = best
             budget.spend()
-            _, reward, done, _ = env.step(action)
+            _, reward, done, _ = guard.step(env, action)
             if done:
                 return
             if expected is not None and not math.isclose(reward, expected, abs_tol=1e-9):
@@ -46,16 +49,17 @@ def greedy(env: Env, context: JobContext) -> None:
                 )
 
 
-def _best_action(
-    env: Env, budget: Budget, threads: ThreadPoolExecutor, nproc: int
-) -> tuple[float, int]:
+def _gains(
+    env: Env, guard: Guard, budget: Budget, threads: ThreadPoolExecutor, nproc: int
+) -> list[tuple[float, int]]:
+    """Each (reward, action) that helps, best first. A tie goes to the highest action."""
     count = env.action_space.n
     if budget.passes_left is not None:
         # One pass is kept for the real step.
         count = min(count, budget.passes_left - 1)
     # The threads share one iterator, which costs less than a future for each action.
     gainless = env.pool.gainless if holds_states(env) else ()
-    actions = iter([action for action in range(count) if action not in gainless])
+    actions = iter([one for one in guard.actions if one < count and one not in gainless])
     workers = [threads.submit(_score, env, actions, budget) for _ in range(nproc)]
     try:
         scores = [score for worker in workers for score in worker.result()]
@@ -63,7 +67,7 @@ def _best_action(
         # After Ctrl-C or an error, this leaves the workers nothing more to start.
         list(actions)
     budget.spend(count)
-    return max(scores, default=(0.0, 0))
+    return sorted((score for score in scores if score[0] > 0), reverse=True)
 
 
 def _score(env: Env, actions: Iterator[int], budget: Budget) -> list[tuple[float, int]]:

@@ -1,10 +1,12 @@
 """A discrete optimizer of the Nevergrad library over sequences of a fixed length."""
 
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import partial
 
 import nevergrad as ng
 
 from llvm_env.compiler import State, StateEnv
+from llvm_env.guard import Guard
 from llvm_env.job_context import Budget, JobContext
 from llvm_env.system.cores import available_cores
 from search.scoring import Actions, best_prefix
@@ -19,7 +21,11 @@ def nevergrad_search(
 ) -> None:
     """A sequence's loss is the cost after its best prefix."""
     budget = Budget(context.search_time, context.max_passes)
-    space = ng.p.TransitionChoice(range(env.action_space.n), repetitions=length, ordered=False)
+    choices = Guard(env, context.guarded).actions
+    run = partial(
+        best_prefix, env.pool, env.start, deadline=budget.deadline, guarded=context.guarded
+    )
+    space = ng.p.TransitionChoice(range(len(choices)), repetitions=length, ordered=False)
     space.random_state.seed(context.seed % 2**32)
     optimizer = ng.optimizers.registry[optimizer_name](space, num_workers=context.nproc)
     pending: dict[Future[tuple[Actions, State]], ng.p.Parameter] = {}
@@ -33,6 +39,7 @@ def nevergrad_search(
         cost = env.pool.cost(state)
         optimizer.tell(pending.pop(future), cost)
         if (cost, len(actions)) < (env.pool.cost(env.engine_state), len(env.actions)):
+            context.fallbacks.insert(0, tuple(env.actions))
             env.adopt(actions, state)
             env.meter.record(0, cost)
 
@@ -43,13 +50,12 @@ def nevergrad_search(
             candidate = optimizer.ask()
             # Nevergrad's first candidate is the middle of its space: one pass, repeated.
             if not optimizer.num_tell:
-                draw = space.random_state.randint(env.action_space.n, size=length)
+                draw = space.random_state.randint(len(choices), size=length)
                 candidate = space.spawn_child(new_value=tuple(draw.tolist()))
-            actions = candidate.value[: budget.passes_left]
+            actions = [choices[choice] for choice in candidate.value[: budget.passes_left]]
             budget.spend(len(actions))
             env.meter.record(len(actions))
-            future = threads.submit(best_prefix, env.pool, env.start, actions, budget.deadline)
-            pending[future] = candidate
+            pending[threads.submit(run, actions)] = candidate
             if len(pending) >= context.nproc:
                 take_one()
         while pending:

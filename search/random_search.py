@@ -4,9 +4,15 @@ import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from llvm_env.guard import Guard
 from llvm_env.job_context import Budget, JobContext
 from llvm_env.protocol import Env
 from llvm_env.system.cores import available_cores
+
+# Each worker keeps the results of this many episodes, in case its best ones break the program.
+_KEPT = 8
+# A reward, and the shortest prefix of an episode that gave it.
+_Result = tuple[float, tuple[int, ...]]
 
 
 def random_search(env: Env, context: JobContext) -> None:
@@ -15,11 +21,12 @@ def random_search(env: Env, context: JobContext) -> None:
     forks = [env.fork() for _ in range(context.nproc)]
     # Counted workers can take turns, so a baseline from a larger machine does not swamp this one.
     at_once = available_cores() if context.search_time is None else context.nproc
-    with ThreadPoolExecutor(at_once) as threads:
+    with Guard(env, context.guarded) as guard, ThreadPoolExecutor(at_once) as threads:
         workers = [
             threads.submit(
                 _search,
                 fork,
+                guard,
                 random.Random(f"{context.seed}/{index}"),
                 # A fixed share for each worker keeps a counted run independent of their speed.
                 Budget(context.search_time, _share(context, index)),
@@ -29,12 +36,14 @@ def random_search(env: Env, context: JobContext) -> None:
             for index, fork in enumerate(forks)
         ]
         try:
-            found = [worker.result() for worker in workers]
+            bests = [worker.result() for worker in workers]
         finally:
             stop.set()
     for fork in forks:
         fork.close()
-    _, actions = max(found, key=lambda result: (result[0], -len(result[1])))
+    _, actions = max((kept[0] for kept in bests), key=lambda result: (result[0], -len(result[1])))
+    ranked = sorted((result for kept in bests for result in kept), key=lambda result: -result[0])
+    context.fallbacks.extend(other for _, other in ranked if other != actions)
     env.reset()
     # One at a time, as in the search: CompilerGym limits the time of a whole multistep.
     for action in actions:
@@ -48,28 +57,30 @@ def _share(context: JobContext, index: int) -> int | None:
 
 
 def _search(
-    env: Env, rng: random.Random, budget: Budget, patience: int, stop: threading.Event
-) -> tuple[float, list[int]]:
-    """The best reward found, and the shortest prefix that gave it. It may be the empty one."""
-    best_reward = 0.0
-    best: list[int] = []
-    while True:
+    env: Env, guard: Guard, rng: random.Random, budget: Budget, patience: int, stop: threading.Event
+) -> list[_Result]:
+    """The results of the best episodes, best first. Of equals, the earlier comes first."""
+    kept: list[_Result] = [(0.0, ())]
+    is_over = False
+    while not is_over:
         env.reset()
-        episode_best, idle_steps = 0.0, 0
+        best: _Result = (0.0, ())
+        idle_steps = 0
         while idle_steps < patience:
             # A counted budget must also hold the replay of the best prefix.
-            replay = max(len(best), len(env.actions) + 1)
+            leader = best if best[0] > kept[0][0] else kept[0]
+            replay = max(len(leader[1]), len(env.actions) + 1)
             no_room = budget.passes_left is not None and budget.passes_left <= replay
-            if no_room or budget.exhausted or stop.is_set():
-                return best_reward, best
+            if is_over := no_room or budget.exhausted or stop.is_set():
+                break
             budget.spend()
-            _, _, done, _ = env.step(rng.randrange(env.action_space.n))
+            _, _, done, _ = guard.step(env, rng.choice(guard.actions))
             if done:
                 break
             idle_steps += 1
             # CompilerGym sums float rewards, so equal counts can differ in the last digits.
             reward = round(env.episode_reward, 10)
-            if reward > episode_best:
-                episode_best, idle_steps = reward, 0
-            if reward > best_reward:
-                best_reward, best = reward, list(env.actions)
+            if reward > best[0]:
+                best, idle_steps = (reward, tuple(env.actions)), 0
+        kept = sorted([*kept, best], key=lambda result: -result[0])[:_KEPT]
+    return kept

@@ -25,7 +25,7 @@ def best_prefix(
     actions: Sequence[int],
     deadline: float | None,
     keep_every: int = 0,
-    cautious: bool = False,
+    guarded: bool = False,
 ) -> tuple[Actions, State]:
     """Runs `actions` exactly, as far as time and faults allow, and drops those that do nothing.
 
@@ -34,7 +34,7 @@ def best_prefix(
     """
     best: tuple[Actions, State] = ((), state)
     try:
-        if whole := pool.run_whole(state, actions, deadline, cautious):
+        if whole := pool.run_whole(state, actions, deadline, guarded):
             return whole if pool.cost(whole[1], deadline) < pool.cost(state) else best
     except (EngineFault, DeadlinePassed):
         return best
@@ -43,7 +43,7 @@ def best_prefix(
         try:
             if keep_every and len(kept) % keep_every == 0:
                 pool.keep(state, deadline)
-            after = pool.step(state, action, deadline, cautious=cautious)
+            after = pool.step(state, action, deadline, guarded=guarded)
             cost = pool.cost(after, deadline)
         except EngineFault:
             continue
@@ -77,7 +77,7 @@ class Scorer:
     deadline: float | None = None
     # The most seconds for one sequence, so that a pass that hangs does not hold a core for long.
     time_limit: float | None = None
-    cautious: bool = True
+    guarded: bool = True
 
     def __call__(self, actions: Actions, rival: Scored | None = None) -> Scored | None:
         """None for a sequence that faults, blows the module up or runs past the deadline."""
@@ -95,7 +95,7 @@ class Scorer:
         state = self.start
         kept: list[int] = []
         for action in actions[:split]:
-            after = self.pool.step(state, action, deadline, cautious=self.cautious)
+            after = self.pool.step(state, action, deadline, guarded=self.guarded)
             if after.count > 4 * self.start.count + 1000:
                 return None
             if after.key != state.key:
@@ -104,7 +104,7 @@ class Scorer:
         head, tail = tuple(kept), actions[split:]
         if not tail:
             return Scored(head, self.pool.cost(state, deadline))
-        estimate = self.pool.estimate(state, tail, deadline=deadline, cautious=self.cautious)
+        estimate = self.pool.estimate(state, tail, deadline=deadline, guarded=self.guarded)
         if estimate is None:
             return None
         return Scored((*head, *compress(tail, estimate.changed)), estimate.count)

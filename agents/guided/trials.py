@@ -10,6 +10,7 @@ import numpy as np
 from agents.rollouts import Agent, play
 from llvm_env.compiler import State, holds_states
 from llvm_env.errors import DeadlinePassed
+from llvm_env.guard import Guard
 from llvm_env.learning.episode import Episode, Task
 from llvm_env.protocol import Env
 
@@ -34,8 +35,8 @@ START = Candidate(0, ())
 class Trial(Episode):
     """An episode that keeps where it is, and the best state on its way."""
 
-    def __init__(self, env: Env, task: Task, start: Candidate) -> None:
-        super().__init__(env, task)
+    def __init__(self, env: Env, task: Task, start: Candidate, guard: Guard | None = None) -> None:
+        super().__init__(env, task, guard)
         self.latest = self.best = start
         self._scale = reward_scale(env)
 
@@ -43,7 +44,7 @@ class Trial(Episode):
         reward = super().step(choice)
         state = self.env.engine_state if holds_states(self.env) else None
         # Only the native engine knows for certain that a pass did nothing and can be left out.
-        if self.changes[-1] or not (state or self.fault):
+        if self.changes[-1] or not (state or self.fault or self.withheld):
             removed = self.latest.removed + round(reward * self._scale)
             self.latest = Candidate(removed, (*self.latest.actions, self.env.actions[-1]), state)
             if removed > self.best.removed:
@@ -59,9 +60,10 @@ def play_trial(
     rng: np.random.Generator | None,
     allowed: float = math.inf,
     must_end: Callable[[], bool] = lambda: False,
+    guard: Guard | None = None,
 ) -> Trial:
     """Plays an episode of `length` steps, or `allowed` of them, on an env that is at `start`."""
-    trial = Trial(env, replace(agent.options.task, episode_len=length), start)
+    trial = Trial(env, replace(agent.options.task, episode_len=length), start, guard)
     with suppress(DeadlinePassed):
         play(agent, trial, rng, stop=lambda: len(trial.choices) >= allowed or must_end())
     return trial
@@ -77,14 +79,11 @@ def move_to(env: Env, candidate: Candidate) -> None:
         env.step(action)
 
 
-def fork_until(env: Env, deadline: float, cautious: bool = False) -> Env:
-    """A native fork raises DeadlinePassed at the deadline, even inside a pass.
-
-    If it is `cautious`, the passes that may miscompile do nothing on it.
-    """
+def fork_until(env: Env, deadline: float) -> Env:
+    """A native fork raises DeadlinePassed at the deadline, even inside a pass."""
     fork = env.fork()
     if holds_states(fork):
-        fork.deadline, fork.cautious = deadline if deadline < math.inf else None, cautious
+        fork.deadline = deadline if deadline < math.inf else None
     return fork
 
 

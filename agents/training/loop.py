@@ -19,6 +19,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, Ti
 
 from agents import checkpoint
 from agents.guided.search import guided_search
+from agents.guided.trials import reward_scale
 from agents.rollouts import Rollout, Trajectory, collect
 from agents.training.history import EpisodeRecord, Evaluation, History
 from agents.training.imitation import Lesson, imitate, options_to_fit, replayed
@@ -81,7 +82,7 @@ def _imitate(state: TrainingState, lessons: Sequence[Lesson], plan: Plan, backen
     state.renew_trainers()
     seen = {lesson.program.uri: lesson.program.fingerprint for lesson in lessons}
     state.trained_on = replace(state.trained_on, programs={**state.trained_on.programs, **seen})
-    state.cautious = True
+    state.imitated = True
 
 
 class _Loop:
@@ -123,7 +124,7 @@ class _Loop:
             )
             raise KeyboardInterrupt
         if self._plan.eval_trials and (
-            self._history.episodes or self._plan.init or self._state.cautious
+            self._history.episodes or self._plan.init or self._state.imitated
         ):
             self._evaluate()
             self._save()
@@ -162,7 +163,10 @@ class _Loop:
         rollouts = []
         for seed, trainer in zip(self._options.run_seeds, self._state.trainers, strict=True):
             program = self._programs.draw(np.random.default_rng([seed, first, 1]))
-            rollouts += [Rollout(trainer.agent, program, (seed, first + n, 2)) for n in range(size)]
+            rollouts += [
+                Rollout(trainer.agent, program, (seed, first + n, 2), self._state.guarded)
+                for n in range(size)
+            ]
         try:
             trajectories = collect(rollouts, self._open_env, threads, self._must_stop)
         except BaseException:
@@ -200,8 +204,15 @@ class _Loop:
             if self._interrupted:
                 return
             with self._open_env(program) as env:
+                # Where -Oz saves nothing, the reward is a count, and would decide the geomean.
+                if reward_scale(env) == 1:
+                    continue
                 outcome = guided_search(agent, env, context, trials=self._plan.eval_trials)
             rewards.append((statistics.fmean(outcome.trials), max(outcome.trials), outcome.reward))
+        self._evaluated = time.monotonic()
+        if not rewards:
+            print("No evaluation: -Oz does not shrink these programs.", flush=True)
+            return
         mean, best, searched = geomeans = [
             statistics.geometric_mean(column) if min(column) > 0 else math.nan
             for column in zip(*rewards, strict=True)
@@ -209,7 +220,6 @@ class _Loop:
         history = self._history
         history.evaluations = [e for e in history.evaluations if e.episode < history.episodes]
         history.evaluations.append(Evaluation(history.episodes, history.seconds, *geomeans))
-        self._evaluated = time.monotonic()
         print(
             f"Geomean on {len(rewards)} of the training programs: mean trial {_figure(mean)}, "
             f"best of {self._plan.eval_trials} trials {_figure(best)}, "

@@ -32,6 +32,8 @@ class Plan:
     save_interval: float = 60.0
     eval_interval: float = 600.0
     eval_trials: int = 3
+    # None is on, or on resuming as it was.
+    guard: bool | None = None
 
     def __post_init__(self) -> None:
         if self.resume and (self.overwrite or self.init):

@@ -34,7 +34,9 @@ class TrainingState:
     # (episodes, seconds), for a run that is given no budget of its own.
     budget: tuple[int | None, float | None]
     track: str = DEFAULT_TRACK
-    cautious: bool = False
+    imitated: bool = False
+    # Whether its episodes are played through the guard.
+    guarded: bool = True
 
     def renew_trainers(self) -> None:
         """After the networks were changed from outside, since a trainer may hold a copy."""
@@ -50,12 +52,13 @@ class TrainingState:
         training = {
             "source": self.source,
             "budget": self.budget,
+            "guard": self.guarded,
             "episodes": self.history.episodes,
             "programs": self.history.programs,
         }
         best_run = self.history.best_run()
         return Checkpoint(
-            self.options, tensors, self.trained_on, best_run, training, self.track, self.cautious
+            self.options, tensors, self.trained_on, best_run, training, self.track, self.imitated
         )
 
 
@@ -96,7 +99,8 @@ def begin(
         _source(plan, "starter-v1"),
         options.default_budget,
         track,
-        bool(start and start.cautious),
+        bool(start and start.imitated),
+        plan.guard is not False,
     )
 
 
@@ -124,8 +128,20 @@ def _resumed(
     except (InputError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"The training state in {plan.checkpoint} is damaged: {error}") from None
     budget = episodes, seconds
+    guarded = bool(stored.training.get("guard"))
+    if plan.guard not in (None, guarded):
+        was = "with" if guarded else "without"
+        raise InputError(f"{plan.checkpoint} was trained {was} the guard, and --resume keeps that.")
     return TrainingState(
-        options, trainers, history, stored.trained_on, source, budget, track, stored.cautious
+        options,
+        trainers,
+        history,
+        stored.trained_on,
+        source,
+        budget,
+        track,
+        stored.imitated,
+        guarded,
     )
 
 

@@ -41,6 +41,8 @@ def behaviour_status(entry: Entry) -> str:
     failures = [breaks_mark(entry)]
     if not_replayed := entry.programs_with(Status.DOES_NOT_REPLAY):
         failures.append(f"does not replay {names(not_replayed, most=3)}")
+    if stopped := entry.programs_with(Status.POLICY_FAILED):
+        failures.append(f"policy failed on {names(stopped, most=3)}")
     if any(failures):
         return "; ".join(filter(None, failures))
     if all(outcome.verdict.status is Status.NOT_CHECKED for outcome in entry.outcomes):
@@ -126,29 +128,51 @@ def rebuilt(found: Differences, other: str) -> list[str]:
 
 
 def arithmetic_caveats(entry: Entry) -> list[str]:
-    """The rows that bend the geomean, and what it is without their programs."""
-    found: list[str] = []
+    """The rows that decide the geomean or are left out of it, and the way round each."""
+    found, scored = [], entry.scored
+    other_metric = " --metric=oz_saving keeps {}." if entry.rows else ""
+    if scored.left_out:
+        them = "it" if len(scored.left_out) == 1 else "them"
+        found.append(
+            f"-Oz does not shrink {names(scored.left_out)}, so the score leaves {them} out."
+            + other_metric.format(them)
+        )
     if entry.metric is not REWARD:
-        if entry.values and not entry.rows:
+        if scored.values and not all(outcome.counts for outcome in entry.outcomes):
             found.append("Its figures are worked out from rewards and cBench's reference counts.")
         return found
-    if useless := _programs_where(entry, lambda o: o.reward is not None and o.reward <= 0):
+    counting = {uri for uris in scored.groups.values() for uri in uris}
+    failed = _programs_where(entry, lambda o: o.benchmark in counting and o.verdict.failed)
+    if failed:
+        found.append(
+            f"Earns nothing on {names(failed)}, which makes the geomean 0. "
+            + _way_out(entry, failed)
+        )
+    useless = _programs_where(
+        entry, lambda o: o.benchmark in counting and o.reward is not None and o.reward <= 0
+    )
+    if useless:
         found.append(
             f"The reward is zero or less on {names(useless)}, which makes the geomean 0."
             + _without(entry, useless)
             + (" --metric=oz_saving has no such flaw." if entry.rows else "")
         )
-    if clamped := _programs_with_row(entry, lambda row: row.oz >= row.o0):
-        found.append(
-            f"-Oz gains nothing on {names(clamped)}, so the reward there is a count of "
-            f"{entry.unit}, not a ratio." + _without(entry, clamped)
-        )
-    if suspects := _programs_where(entry, _looks_clamped):
+    if suspects := _programs_where(entry, lambda o: o.benchmark in counting and _looks_clamped(o)):
         found.append(
             f"The reward is a whole number above 1 on {names(suspects)}, as it is when -Oz gains "
-            "nothing and the reward is a count of instructions." + _without(entry, suspects)
+            "nothing. passboard validate finds out, and the score then leaves such a program out."
+            + _without(entry, suspects)
         )
     return found
+
+
+def _way_out(entry: Entry, failed: list[str]) -> str:
+    remedy = "Give a result that works there"
+    if entry.header and entry.header.settings.guard is False:
+        remedy = "Run it with the guard"
+    elif not set(failed) & set(entry.programs_with(Status.BROKEN)):
+        remedy = "Run it again on these modules"
+    return f"{remedy}, or rank by --metric=oz_saving."
 
 
 def run_caveats(entry: Entry) -> list[str]:
@@ -185,7 +209,10 @@ def _given_caveats(entry: Entry) -> list[str]:
     if most > 1 or settings.best_prefix:
         fewer = any(0 < row.sequences_given < most for row in entry.rows)
         best = "best prefix" if settings.best_prefix else "best"
-        found.append(f"The {best} of {'up to ' * fewer}{counted(most, 'sequence')} counts.")
+        sequences = f"{'up to ' if fewer else ''}{counted(most, 'sequence')}"
+        found.append(
+            f"The {best} of {sequences}{' that is not broken' if settings.guard else ''} counts."
+        )
     problems: dict[str, dict[str, str]] = {}
     for row in entry.rows:
         kind, _, why = row.answer_problem.partition(": ")
@@ -274,12 +301,10 @@ def _repetition_gaps(entry: Entry) -> list[str]:
     return []
 
 
-def verdict_notes(
-    entry: Entry, status: Status, verb: str, besides: Collection[str] = ()
-) -> list[str]:
+def verdict_notes(entry: Entry, status: Status, verb: str) -> list[str]:
     """A sentence for each program that has a row with this status, or one for them all."""
     found = []
-    uris = [uri for uri in entry.programs_with(status) if uri not in besides]
+    uris = entry.programs_with(status)
     if len(uris) > _MOST_LINES:
         outcomes = (o for uri in uris for o in entry.by_program[uri] if o.verdict.status is status)
         return [one_line(verb, {o.benchmark: o.verdict.reason for o in outcomes})]
@@ -294,12 +319,12 @@ def verdict_notes(
 
 def _looks_clamped(outcome: Outcome) -> bool:
     reward = outcome.counted_reward
-    return outcome.row is None and reward > 1 and float(reward).is_integer()
+    return outcome.counts is None and reward > 1 and float(reward).is_integer()
 
 
 def _without(entry: Entry, left_out: list[str]) -> str:
-    excluded = set(left_out)
-    rest = [score for uri, score in entry.program_scores.items() if uri not in excluded]
+    excluded = {*left_out, *entry.scored.left_out}
+    rest = [score for uri, score in entry.scored.by_program.items() if uri not in excluded]
     if not rest or min(rest) <= 0 or entry.suite:
         return ""
     others = "the other program" if len(rest) == 1 else f"the other {len(rest)} programs"

@@ -51,10 +51,12 @@ def _incomplete(entry: Entry, dataset: str, expected: set[str]) -> list[str]:
     if entry.datasets and dataset not in entry.datasets:
         return caveats.disqualifications(entry)
     found = caveats.disqualifications(entry, expected) + _unknown_passes(entry)
-    if entry.outcomes and not entry.values:
+    if entry.outcomes and not entry.scored.values:
         found.append(
             f"Has no counts, which --metric={entry.metric.name} needs: only a record has them."
         )
+    elif entry.outcomes and entry.score is None:
+        found.append("Has no program that counts.")
     strays = [uri for uri in entry.by_program if uri not in expected]
     if strays and entry.datasets == [dataset] and not caveats.known_programs(entry, dataset):
         found.append(f"Has programs that are not in {dataset}: {caveats.names(strays)}.")

@@ -1,8 +1,6 @@
 """One entry of the board: the results of a run, or of a plain CompilerGym CSV."""
 
-import math
-import operator
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +9,8 @@ from typing import NamedTuple
 
 from leaderboard.board.published import estimated_counts
 from leaderboard.records.metrics import METRICS, OZ_RATIO, REWARD, Metric
-from leaderboard.records.record import Header, Results, Row, SuiteRecord
+from leaderboard.records.record import Header, Results, Row, SuiteRecord, counts_of, shown_status
+from leaderboard.records.scoring import Counts, Score, ScoredRow, score
 from llvm_env.track import DEFAULT_TRACK
 from llvm_env.verdict import Evidence, Status, Verdict
 
@@ -26,11 +25,28 @@ class Outcome(NamedTuple):
     verdict: Verdict = Verdict(Status.NOT_CHECKED)
     # The stored row, which a plain CSV does not have.
     row: Row | None = None
+    # For a row of a plain CSV, the counts that a replay has since found.
+    replayed: Counts | None = None
 
     @property
     def counted_reward(self) -> float:
         """A row with no reward has failed. It counts as 0, so that it cannot help the score."""
         return self.reward or 0.0
+
+    @property
+    def counts(self) -> Counts | None:
+        return counts_of(self.row) if self.row else self.replayed
+
+    @property
+    def status(self) -> Status:
+        return shown_status(self.verdict, self.row)
+
+    def scored(self, metric: Metric) -> ScoredRow:
+        counts, reward = self.counts, self.counted_reward
+        if not counts and metric is not REWARD:
+            estimate = estimated_counts(self.benchmark, reward)
+            counts = Counts(*estimate) if estimate else None
+        return ScoredRow(self.benchmark, counts or reward, self.verdict.failed)
 
 
 class Board(NamedTuple):
@@ -57,6 +73,10 @@ class Entry:
     metric: Metric = REWARD
     # The names of the only programs that it is judged on. Empty for its whole dataset.
     chosen: frozenset[str] = frozenset()
+    # Whether its figures are CompilerGym's or the papers' own arithmetic, and not the score.
+    as_published: bool = False
+    # The programs that -Oz does not shrink, as the entries beside it show.
+    unshrunk: frozenset[str] = frozenset()
 
     @classmethod
     def from_results(cls, name: str, results: Results) -> "Entry":
@@ -71,15 +91,9 @@ class Entry:
 
     def without_debug_calls(self) -> "Entry":
         """With those left out of every count."""
-
-        def honest(row: Row) -> Row:
-            o0, oz, final = map(operator.sub, (row.o0, row.oz, row.final), row.debug_calls)
-            return replace(row, o0=o0, oz=oz, final=final, debug_calls=(0, 0, 0))
-
-        rows = (honest(one.row) if one.row else None for one in self.outcomes)
         outcomes = (
-            one._replace(row=row, reward=row.reward) if row else one
-            for one, row in zip(self.outcomes, rows, strict=True)
+            one._replace(row=None, replayed=one.counts.without_debug_calls()) if one.counts else one
+            for one in self.outcomes
         )
         return replace(self, outcomes=tuple(outcomes))
 
@@ -104,37 +118,37 @@ class Entry:
         return dict(sorted(groups.items()))
 
     @cached_property
-    def rewards(self) -> dict[str, list[float]]:
-        return {
-            uri: [outcome.counted_reward for outcome in outcomes]
-            for uri, outcomes in self.by_program.items()
-        }
+    def scored(self) -> Score:
+        """All of its figures, in its metric."""
+        rows = (one.scored(self.metric) for one in self.outcomes)
+        return score(
+            rows, self.metric, self.grouped, as_published=self.as_published, unshrunk=self.unshrunk
+        )
+
+    @property
+    def score(self) -> float | None:
+        return self.scored.total
 
     @cached_property
-    def values(self) -> dict[str, list[float]]:
-        """Each row's figure in the entry's metric. Empty if the entry lacks the counts for it."""
-        if self.metric is REWARD:
-            return self.rewards
-        values: dict[str, list[float]] = {}
-        for uri, outcomes in self.by_program.items():
-            for one in outcomes:
-                row, reward = one.row, one.counted_reward
-                counts = (row.o0, row.oz, row.final) if row else estimated_counts(uri, reward)
-                if counts is None:
-                    return {}
-                values.setdefault(uri, []).append(self.metric.of(*counts))
-        return values
+    def published(self) -> "Entry":
+        return replace(self, as_published=True)
 
-    @cached_property
-    def program_scores(self) -> dict[str, float]:
-        return {uri: self.metric.mean(values) for uri, values in self.values.items()}
+    @property
+    def differs_as_published(self) -> bool:
+        return self.published.score != self.score
 
-    def program_value(self, uri: str) -> float:
-        """The program's mean, but a figure that every run gave as it is, even below zero."""
-        return _summed_up(self.values[uri], self.metric) if self.values else math.nan
+    def program_value(self, uri: str) -> float | None:
+        """The program's mean, but a figure that every run gave as it is, even below zero.
 
-    def program_reward(self, uri: str) -> float:
-        return _summed_up(self.rewards[uri], REWARD)
+        It is None for a program that does not count.
+        """
+        if uri in self.scored.left_out or not (values := self.scored.values.get(uri)):
+            return None
+        return values[0] if min(values) == max(values) else self.scored.by_program[uri]
+
+    def shown_value(self, uri: str, digits: int = 4) -> str:
+        is_left_out = uri in self.scored.left_out
+        return "left out" if is_left_out else self.metric.shown(self.program_value(uri), digits)
 
     @property
     def suite(self) -> SuiteRecord | None:
@@ -144,23 +158,9 @@ class Entry:
         """By a suite's datasets, each of which counts once in the score. Otherwise one group."""
         return self.suite.grouped(uris) if self.suite else {"": list(uris)}
 
-    @cached_property
-    def dataset_scores(self) -> dict[str, float]:
-        return {
-            name: self.metric.mean(self.program_scores[uri] for uri in uris)
-            for name, uris in self.grouped(self.values).items()
-            if uris
-        }
-
-    @property
-    def score(self) -> float | None:
-        """In the entry's metric. None when there are no rows."""
-        scores = list(self.dataset_scores.values())
-        return None if not scores else scores[0] if len(scores) == 1 else self.metric.mean(scores)
-
     @property
     def broken_and_run(self) -> tuple[int, int]:
-        """How many programs it breaks, and how many could be run."""
+        """How many programs it breaks, and how many could be judged."""
         checked = (Status.PASSED, Status.SHAPE_ONLY, Status.BROKEN)
         run = {uri for status in checked for uri in self.programs_with(status)}
         return len(self.programs_with(Status.BROKEN)), len(run)
@@ -243,16 +243,15 @@ class Entry:
         return [
             uri
             for uri, outcomes in self.by_program.items()
-            if any(outcome.verdict.status is status for outcome in outcomes)
+            if any(status in (outcome.status, outcome.verdict.status) for outcome in outcomes)
         ]
 
 
-def size_ratio(row: Row) -> float:
-    return OZ_RATIO.of(row.o0, row.oz, row.final)
-
-
-def _summed_up(values: list[float], metric: Metric) -> float:
-    return values[0] if min(values) == max(values) else metric.mean(values)
+def on_one_scale(entries: Sequence[Entry]) -> list[Entry]:
+    """A plain CSV cannot tell that -Oz does not shrink a program, so the other entries tell it."""
+    outcomes = (one for entry in entries for one in entry.outcomes if one.counts)
+    unshrunk = frozenset(one.benchmark for one in outcomes if one.scored(REWARD).has_no_scale)
+    return [entry if entry.rows else replace(entry, unshrunk=unshrunk) for entry in entries]
 
 
 def dataset_name(uri: str) -> str:

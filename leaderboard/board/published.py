@@ -1,10 +1,7 @@
 """CompilerGym's own board, as the README of facebookresearch/CompilerGym v0.2.5 gives it."""
 
 import re
-from collections.abc import Mapping, Sequence
 from typing import NamedTuple
-
-from leaderboard.records.arithmetic import geomean_of_programs
 
 # (O0, Oz) as CompilerGym counts them on a local copy of cBench. On it, published rows replay to the
 # instruction, or to about 0.001 of reward for ghostscript, jpeg and tiff.
@@ -94,14 +91,3 @@ def estimated_counts(uri: str, reward: float) -> tuple[int, int, int] | None:
         return None
     o0, oz = _COUNTS[uri]
     return o0, oz, round(o0 - reward * (o0 - oz))
-
-
-def estimated_oz_over_final(rewards: Mapping[str, Sequence[float]]) -> float | None:
-    """The geomean of Oz / final that these rewards imply. None outside cBench."""
-    if not rewards or not rewards.keys() <= CBENCH_PROGRAMS:
-        return None
-    ratios = []
-    for uri, runs in rewards.items():
-        o0, oz = _COUNTS[uri]
-        ratios.append([oz / max(o0 - reward * (o0 - oz), 1) for reward in runs])
-    return geomean_of_programs(ratios)

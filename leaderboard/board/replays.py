@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from leaderboard.board.entry import Entry, Outcome
 from leaderboard.records.record import Row
+from leaderboard.records.scoring import Counts
 from llvm_env import score
 from llvm_env.verdict import Status, Verdict
 
@@ -51,6 +52,12 @@ class Replayed:
     @property
     def reward(self) -> float | None:
         return None if self.final is None else score.reward(self.o0, self.oz, self.final)
+
+    @property
+    def counts(self) -> Counts:
+        """A sequence that fails counts as unoptimized."""
+        final = self.o0 if self.final is None else self.final
+        return Counts(self.o0, self.oz, final, self.debug_calls)
 
     def is_other_build(self, row: Row | None) -> bool:
         return row is not None and row.fingerprint != self.subject.fingerprint
@@ -139,7 +146,10 @@ def with_replays(entry: Entry, replays: Sequence[Replayed]) -> Entry:
     for outcome in entry.outcomes:
         found = by_row.get((outcome.benchmark, sequence_digest(outcome.commandline)), [])
         judged = _judged(outcome, found, in_folder)
-        outcomes.append(outcome._replace(verdict=judged.verdict))
+        outcome = outcome._replace(verdict=judged.verdict)
+        if found and outcome.reward is not None and not found[-1].objection(outcome.reward):
+            outcome = outcome._replace(replayed=found[-1].counts)
+        outcomes.append(outcome)
         if judged.on_other_build:
             other_builds.add(outcome.benchmark)
     return replace(entry, outcomes=tuple(outcomes), other_builds=frozenset(other_builds))

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from typing import Any
 
 from leaderboard.board import caveats, intervals
 from leaderboard.board.eligibility import objections_and_notes
-from leaderboard.board.entry import Board, Entry
+from leaderboard.board.entry import Board, Entry, on_one_scale
 from leaderboard.board.intervals import Interval
-from leaderboard.board.published import CBENCH_PROGRAMS, Quote, estimated_oz_over_final
-from leaderboard.records.metrics import REWARD, Metric
+from leaderboard.board.published import CBENCH_PROGRAMS, Quote
+from leaderboard.records.metrics import OZ_RATIO, REWARD, Metric
 
 
 class Group(StrEnum):
@@ -30,7 +31,10 @@ class Standing:
     name: str
     dataset: str
     programs: int
-    geomean: float | None
+    # A quoted line has its published figure here too.
+    score: float | None
+    # The same as CompilerGym or the papers compute it.
+    published: float | None
     over_programs: Interval | None = None
     over_runs: Interval | None = None
     oz_over_final: float | None = None
@@ -49,11 +53,11 @@ class Standing:
     entry: Entry | None = None
     # Of the original's instructions, by the runs behind the verdicts. The median of the programs.
     share_reached: float | None = None
-    # Of `geomean`, which is the score whatever its kind of mean, and of the figures below.
+    # Of the score, and of the figures below.
     metric: Metric = REWARD
     # By the name of each dataset of a suite.
     by_dataset: Mapping[str, float] = field(default_factory=dict)
-    # None where no module has debug calls.
+    # The published figure without them. None where no module has debug calls.
     without_debug_calls: float | None = None
     # The fewest and the most sequences that a program was given.
     best_of: tuple[int, int] = (0, 0)
@@ -71,6 +75,10 @@ class Standing:
         return {None: "unknown", True: "local", False: "official"}[self.local_copy]
 
     @property
+    def differs_as_published(self) -> bool:
+        return self.published != self.score
+
+    @property
     def marked_name(self) -> str:
         return f"{self.name} ({self.mark})" if self.mark else self.name
 
@@ -86,25 +94,40 @@ def rank_entries(
     board = board or (Board() if quotes else usual_board([entry.board for entry in own]))
     # A suite's file may have been given another metric since an entry was made.
     metric = next((entry.metric for entry in own if entry.board == board), REWARD)
-    entries = [
-        replace(e, metric=metric)
-        if (e.board, e.datasets) == (board, [dataset]) and e.metric != metric
-        else e
-        for e in entries
-    ]
+    on_board = [e for e in entries if (e.board, e.datasets) == (board, [dataset])]
+    others = [e for e in entries if (e.board, e.datasets) != (board, [dataset])]
+    entries = [*on_one_scale([replace(e, metric=metric) for e in on_board]), *others]
     judged = objections_and_notes(entries, dataset, bool(quotes), board)
     standings = [
         _standing(entry, dataset, *found) for entry, found in zip(entries, judged, strict=True)
     ]
-    scores = [line.geomean or 0.0 for line in standings if line.group is Group.RANKED]
+    merits = [_merit(line) for line in standings if line.group is Group.RANKED]
     standings = [
-        replace(line, rank=_rank(line.geomean or 0.0, scores))
+        replace(line, rank=1 + sum(other > _merit(line) for other in merits))
         if line.group is Group.RANKED
         else line
         for line in standings
     ]
     quoted = [*map(_quoted, quotes), *_quoted_by_suite(standings)]
     return sorted([*standings, *quoted], key=_position)
+
+
+def split_by_arithmetic(standings: Sequence[Standing]) -> tuple[list[Standing], list[Standing]]:
+    """The lines that may stand beside scores, and the ranked and quoted ones as published.
+
+    A quoted figure is compared only with figures that are worked out as it was. So if any ranked
+    line has another score than that, the quotes are in the second list alone. Otherwise they are in
+    the first, and the second is empty.
+    """
+    quoted = [line for line in standings if line.group is Group.QUOTED]
+    ranked = [line for line in standings if line.group is Group.RANKED]
+    if not quoted or not any(line.differs_as_published for line in ranked):
+        return list(standings), []
+    published = [
+        replace(line, rank=None, **_figures(line.entry.published)) for line in ranked if line.entry
+    ]
+    measured = [line for line in standings if line.group is not Group.QUOTED]
+    return measured, sorted([*published, *quoted], key=_position)
 
 
 def usual_dataset(entries: Sequence[Entry], or_any: bool = False) -> str:
@@ -119,14 +142,33 @@ def usual_board(boards: Sequence[Board]) -> Board:
     return Board() if not boards or Board() in boards else Counter(boards).most_common(1)[0][0]
 
 
-def _rank(score: float, scores: list[float]) -> int:
-    return 1 + sum(other > score and not math.isclose(other, score) for other in scores)
+def _merit(line: Standing) -> tuple[float, bool, float]:
+    """Higher is better. Of the geomeans of 0, one that breaks nothing leads, then the published."""
+    score = round(line.score or 0.0, 9)
+    if score or not line.metric.is_ratio:
+        return score, True, 0.0
+    return score, not line.mark, round(line.published or 0.0, 9)
 
 
-def _position(line: Standing) -> tuple[int, str, float, float, str]:
+def _position(line: Standing) -> tuple[int, str, list[float], float, str]:
     section = {Group.NOT_RANKED: 1, Group.OTHER_DATASET: 2}.get(line.group, 0)
     seconds = math.inf if line.mean_seconds is None else line.mean_seconds
-    return section, line.dataset, -round(line.geomean or 0.0, 9), seconds, line.name
+    return section, line.dataset, [-part for part in _merit(line)], seconds, line.name
+
+
+def _figures(entry: Entry) -> dict[str, Any]:
+    """The fields of a standing that depend on how the entry is scored."""
+    scored, metric = entry.scored, entry.metric
+    uris = [uri for group in scored.groups.values() for uri in group]
+    sizes = list(map(len, scored.groups.values()))
+    scores, runs = [scored.by_program[uri] for uri in uris], [scored.values[uri] for uri in uris]
+    return {
+        "entry": entry,
+        "score": scored.total,
+        "by_dataset": scored.by_dataset if entry.suite else {},
+        "over_programs": intervals.over_programs(scores, (), metric, sizes),
+        "over_runs": intervals.over_runs(runs, (), metric, sizes) if runs else None,
+    }
 
 
 def _standing(entry: Entry, dataset: str, objections: list[str], remarks: list[str]) -> Standing:
@@ -137,26 +179,22 @@ def _standing(entry: Entry, dataset: str, objections: list[str], remarks: list[s
     if (jobs := max((row.jobs_on_machine for row in entry.rows), default=1)) > 1:
         notes.append(f"Up to {jobs} jobs shared a machine while it was timed.")
     counts = [len(outcomes) for outcomes in entry.by_program.values()] or [0]
-    estimate = None if entry.rows else estimated_oz_over_final(entry.rewards)
-    groups = entry.grouped(entry.values).values()
-    uris, sizes = [uri for group in groups for uri in group], list(map(len, groups))
-    scores, runs = [entry.program_scores[uri] for uri in uris], [entry.values[uri] for uri in uris]
+    ratio = entry.by_metric(OZ_RATIO.name).score
     has_debug_calls = any(any(row.debug_calls) for row in entry.rows)
     given = [row.sequences_given for row in entry.rows if row.sequences_given] or [0]
     return Standing(
         metric=entry.metric,
-        by_dataset=entry.dataset_scores if entry.suite else {},
-        without_debug_calls=entry.without_debug_calls().score if has_debug_calls else None,
+        published=entry.published.score,
+        without_debug_calls=entry.without_debug_calls().published.score
+        if has_debug_calls
+        else None,
         best_of=(min(given), max(given)),
         group=group,
         name=entry.name,
         dataset=" + ".join(entry.datasets),
         programs=len(entry.by_program),
-        geomean=entry.score,
-        over_programs=intervals.over_programs(scores, (), entry.metric, sizes),
-        over_runs=intervals.over_runs(runs, (), entry.metric, sizes) if runs else None,
-        oz_over_final=estimate or entry.oz_over_final,
-        oz_over_final_estimated=estimate is not None,
+        oz_over_final=ratio,
+        oz_over_final_estimated=ratio is not None and not all(o.counts for o in entry.outcomes),
         mean_seconds=entry.mean_seconds,
         cores=entry.header.settings.nproc if entry.header else None,
         repetitions=(min(counts), max(counts)),
@@ -165,8 +203,8 @@ def _standing(entry: Entry, dataset: str, objections: list[str], remarks: list[s
         local_copy=entry.local_copy,
         trained_on_test_set=entry.trained_on_test_set,
         notes=tuple(notes),
-        entry=entry,
         share_reached=entry.median_share_reached,
+        **_figures(entry),
     )
 
 
@@ -182,7 +220,8 @@ def _quoted_by_suite(standings: Sequence[Standing]) -> list[Standing]:
             name=quote.name,
             dataset=entry.suite.name,
             programs=len(entry.by_program),
-            geomean=quote.score,
+            score=quote.score,
+            published=quote.score,
             mean_seconds=quote.seconds,
             cores=None,
             repetitions=(0, 0),
@@ -207,7 +246,8 @@ def _quoted(quote: Quote) -> Standing:
         name=quote.name,
         dataset="cbench-v1",
         programs=quote.programs,
-        geomean=quote.geomean,
+        score=quote.geomean,
+        published=quote.geomean,
         mean_seconds=quote.seconds,
         cores=quote.cores,
         repetitions=(quote.repetitions, quote.repetitions),

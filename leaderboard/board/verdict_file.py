@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -11,7 +12,9 @@ from pathlib import Path
 
 from leaderboard.board.entry import Entry, Outcome
 from leaderboard.board.replays import Replayed, later_verdict, merged, with_replays
+from leaderboard.records import record_file
 from leaderboard.records.csv_reader import CsvRow, read_csv
+from leaderboard.records.record import Results
 from leaderboard.records.record_file import from_json, read_whole
 from llvm_env.errors import InputError
 from llvm_env.system.whole_files import replace_files
@@ -50,6 +53,21 @@ def with_stored_verdicts(entry: Entry, csv_path: Path) -> Entry:
     stored = _read(csv_path)
     current = {key: one.verdict for key, one in stored.unbound.items() if _may_hold(one, entry)}
     return with_replays(with_verdicts(entry, current), stored.replays)
+
+
+def read_record(path: str | os.PathLike[str]) -> Results:
+    """The run in a record, given its path or its CSV's, with the verdicts of later checks."""
+    return with_later_verdicts(record_file.read_record(path), Path(path))
+
+
+def with_later_verdicts(results: Results, csv_path: Path) -> Results:
+    """A row keeps its stored verdict, unless a later one changes whether it fails."""
+    outcomes = with_stored_verdicts(Entry.from_results("", results), csv_path).outcomes
+    rows = (
+        row if row.verdict.failed == later.verdict.failed else replace(row, verdict=later.verdict)
+        for row, later in zip(results.rows, outcomes, strict=True)
+    )
+    return replace(results, rows=tuple(rows))
 
 
 def store_replays(csv_path: Path, replays: Iterable[Replayed]) -> Path:

@@ -59,9 +59,11 @@ def remarks(old: Entry, new: Entry) -> list[str]:
     """Differences that are not drift."""
     assert old.header and new.header
     notes = [
-        f"The {name} file has changed."
+        f"{name} has changed." if name.endswith(".py") else f"The {name} file has changed."
         for name, digest in new.header.digests.items()
         if old.header.digests.get(name, digest) != digest
+        # A policy's own file is there under its name too.
+        and (name == "policy" or digest != new.header.digests.get("policy"))
     ]
     if old.rows and new.rows and old.local_copy != new.local_copy:
         which = "baseline" if old.local_copy else "rerun"
@@ -91,7 +93,11 @@ def _search_change(old: Header, new: Header, rows: Sequence[Row]) -> str:
     # A new revision would take the blame for every drift of a user's checkpoint too.
     is_guided = settings.policy == "agent" and (settings.search_time or settings.max_passes)
     used = [flag for flag in NEVER_USED if any(flag in row.commandline.split() for row in rows)]
-    return f"{changed}, and no longer uses {' or '.join(used)}" if is_guided and used else ""
+    return (
+        f"{changed}, and no longer uses {' or '.join(used)}"
+        if is_guided and settings.guard and used
+        else ""
+    )
 
 
 def _differences(old: Entry, new: Entry) -> Differences:
@@ -124,9 +130,9 @@ def _changes(
     if tolerance is None:
         changes = _exact_changes(pairs, old.unit, old.metric)
     else:
-        changes = _timed_changes(
-            old.program_value(uri), new.program_value(uri), tolerance, old.metric
-        )
+        # A result that breaks is a finding of its own, so this is about the counts alone.
+        old_value, new_value = (entry.published.program_value(uri) or 0.0 for entry in (old, new))
+        changes = _timed_changes(old_value, new_value, tolerance, old.metric)
     # Another build may end elsewhere through no fault of the policy's.
     if uri in differing.other_modules or (changes and uri in differing.other_builds):
         changes = [(Drift.PROGRAM, f"the module is not the baseline's; {counts}")]

@@ -17,7 +17,7 @@ from llvm_env.errors import InputError
 from llvm_env.tracks import INSTCOUNT
 from llvm_env.verdict import Status
 
-# CompilerGym's validator never runs these, and its board lists a result that breaks lame.
+# CompilerGym's validator never runs these, so they get only their default runs.
 _NEVER_RUN = frozenset(
     f"benchmark://cbench-v1/{name}"
     for name in ("adpcm", "ghostscript", "ispell", "lame", "rijndael")
@@ -76,7 +76,7 @@ def review(entry: Entry, dataset_spec: str, nproc: int, progress: Progress) -> R
         *caveats.disqualifications(entry, expected),
         *refusals,
         *unknown,
-        *caveats.verdict_notes(entry, Status.BROKEN, "Breaks", besides=_NEVER_RUN),
+        *caveats.verdict_notes(entry, Status.BROKEN, "Breaks"),
     ]
     unfinished = {o.verdict.reason: None for o in entry.outcomes if o.verdict.unfinished}
     refusals += [f"Not every row was run, because {reason}." for reason in unfinished]
@@ -109,7 +109,7 @@ def _as_replayed(entry: Entry, results: Iterable[Validated]) -> Entry:
             outcome = outcome._replace(verdict=verdict)
             # A blank stays blank, since it is a reason to refuse.
             if outcome.reward is not None and replayed.reward is not None:
-                outcome = outcome._replace(reward=replayed.reward)
+                outcome = outcome._replace(reward=replayed.reward, replayed=replayed.counts)
             if replayed.is_other_build(outcome.row):
                 other_builds.add(outcome.benchmark)
         outcomes.append(outcome)

@@ -12,6 +12,7 @@ from leaderboard.records.csv_reader import CsvRow
 from leaderboard.records.record import Row
 from llvm_env.behaviour import Checker
 from llvm_env.behaviour.cut_down import Actions, CutDown, cut_down
+from llvm_env.behaviour.lowering import LoweringCheck
 from llvm_env.datasets import program_from_uri, with_all_inputs
 from llvm_env.errors import InputError
 from llvm_env.passes import PassList
@@ -110,7 +111,7 @@ def validate_rows(
                     for index, claim in group.items():
                         if claim.actions not in known:
                             known[claim.actions] = _replay(
-                                claim, referee, checker, all_inputs, cut_down_seconds
+                                claim, referee, checker, track.passes, all_inputs, cut_down_seconds
                             )
                         result = _validated(index, claim.row, *known[claim.actions], records)
                         results.put(replace(result, passes=track.passes))
@@ -135,14 +136,20 @@ def validate_rows(
 
 
 def _replay(
-    claim: Claim, referee: Replayer, checker: Checker, all_inputs: bool, cut_down_seconds: float
+    claim: Claim,
+    referee: Replayer,
+    checker: Checker,
+    passes: PassList,
+    all_inputs: bool,
+    cut_down_seconds: float,
 ) -> tuple[Replayed, CutDown | None]:
     program = claim.program
     replay = referee.replay(program, claim.actions)
     whole = len(replay.actions) == len(claim.actions)
-    verdict = (
-        checker.check(replay.product) if whole else Verdict(Status.DOES_NOT_REPLAY, replay.error)
-    )
+    lowering = LoweringCheck(program, passes, referee.replay)
+    verdict = Verdict(Status.DOES_NOT_REPLAY, replay.error)
+    if whole:
+        verdict = lowering.verdict(claim.actions) or checker.check(replay.product)
     replayed = Replayed(
         benchmark=claim.row.benchmark,
         sequence=sequence_digest(claim.row.commandline),
@@ -162,7 +169,9 @@ def _replay(
 
     def breaks(actions: Actions) -> bool:
         trial = referee.replay(claim.program, actions)
-        return not trial.error and checker.check(trial.product, deadline).status is Status.BROKEN
+        if trial.error:
+            return False
+        return (lowering.verdict(actions) or checker.check(trial.product, deadline)).failed
 
     return replayed, cut_down(claim.actions, breaks, deadline)
 

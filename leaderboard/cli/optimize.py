@@ -81,7 +81,7 @@ def main(flags: FlagValues, args: list[str]) -> int:
     )
     result = optimization.optimize(program, context, actions, must_check=flags.check is not None)
     print(format_optimization(result), flush=True)
-    if result.verdict.failed:
+    if result.verdict.failed or result.verdict.unfinished:
         print("Nothing was written.")
         return 1
     files = {output: result.bitcode}

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from absl import flags as absl_flags
@@ -15,12 +14,14 @@ from leaderboard.flag_definition import define
 from leaderboard.harness.policies import BUILT_INS
 from leaderboard.harness.scripts import hint, run_flags
 from leaderboard.harness.settings import LEAST_PASSES_FOR_WORK
+from leaderboard.records.metrics import REWARD
 from leaderboard.records.record import Results, Settings
 from leaderboard.records.record_file import read_record, record_path
 from llvm_env.errors import InputError, PassboardError
 from llvm_env.protocol import Policy
 from llvm_env.system.cores import available_cores
 from llvm_env.system.whole_files import write_outputs
+from llvm_env.wording import counted
 
 USAGE = """
 usage: passboard run --policy=POLICY [flags]
@@ -59,6 +60,8 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
         str,
         "For agent: a file of weights, bundled:1 or, by default, bundled:2.",
     )
+    meaning = "For built-ins: keep to results that work. --noguard runs a search as published."
+    define(flags, "guard", True, meaning)
     define(flags, "suite", str, "In place of --test_dataset: papers-335, or a suite's TOML file.")
     define_metric_flag(flags)
     define(flags, "passes", str, "For fixed: a list of passes, or a file with one or several.")
@@ -81,6 +84,8 @@ def settings_from(values: absl_flags.FlagValues) -> Settings:
     }
     if values["nproc"].using_default_value and given["nproc"] == available_cores():
         given["nproc"] = None
+    if "guard" in values and not values["guard"].present:
+        given["guard"] = None
     settings = Settings(**given)
     if settings.suite is None:
         return settings
@@ -141,7 +146,11 @@ def run_from_flags(
     if results.header.settings.backend == "compiler_gym":
         hint.suggest_native(sum(row.walltime for row in results.rows))
     expected = len(results.header.programs) * results.header.settings.n
-    sound = sum(not row.error and not row.verdict.failed for row in results.rows)
+    verdicts = (row.verdict for row in results.rows if not row.error)
+    sound = sum(not verdict.failed and not verdict.unfinished for verdict in verdicts)
+    if unfinished := sum(row.verdict.unfinished for row in results.rows):
+        checks = counted(unfinished, "check")
+        print(f"This machine prevented {checks}. Mend that, and --resume makes each.")
     return 0 if sound == expected else PassboardError.exit_status
 
 
@@ -152,12 +161,15 @@ def _output_path(text: str, flag: str) -> Path:
 
 
 def _print_results(results: Results, summary_only: bool, aggregation: str) -> None:
-    from leaderboard.report.run_summary import format_results
+    from leaderboard.board.entry import Entry
+    from leaderboard.report.run_summary import format_results, mean_reward
 
     report = format_results(results)
     print(report.partition("\n\n")[2] if summary_only and results.rows else f"\n{report}")
     if aggregation == "mean" and results.rows:
-        print(f"Arithmetic mean reward: {fmean(row.reward for row in results.rows):.4f}")
+        print(
+            f"Arithmetic mean reward: {REWARD.shown(mean_reward(Entry.from_results('', results)))}"
+        )
 
 
 def _write_verdicts(csv_path: Path, path: Path) -> None:

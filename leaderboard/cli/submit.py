@@ -78,7 +78,7 @@ def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
     ]
     if checked.local_copy:
         steps.append("The dataset here is a local copy. The write-up and the row declare it.")
-    print(to_terminal(Sheet(f"{marked_name(checked.entry)} is ready in {folder}", notes=steps)))
+    print(to_terminal(Sheet(f"{checked.entry.name} is ready in {folder}", notes=steps)))
     return 0
 
 

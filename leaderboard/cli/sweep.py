@@ -57,7 +57,9 @@ def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
     # Every value is checked before the first run.
     runs = [_run(flags, folder, each) for each in itertools.product(*varied.values())]
     status = 0
-    for number, (values, words) in enumerate(runs, start=1):
+    # Stored entries go first, so that an edited policy is refused before it adds one.
+    in_turn = sorted(runs, key=lambda one: not os.path.exists(one[0].leaderboard_results))
+    for number, (values, words) in enumerate(in_turn, start=1):
         print(f"\nEntry {number} of {len(runs)}: {values.leaderboard_results}", file=sys.stderr)
         status = max(status, run.run_from_flags(None, values, ("passboard", "run", *words)))
 

@@ -95,6 +95,7 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
     )
     define(float, "train_time", "Stop after this many seconds. With no budget given: 600 for ppo.")
     define(bool, "smoke", f"A quick trial: {_SMOKE_EPISODES} episodes, no evaluation.", False)
+    define(bool, "guard", "Withhold passes that miscompile. Default: on, or as --resume finds it.")
     define(str, "device", "auto (CUDA when present), cpu, cuda or cuda:N.", Plan.device)
     define(int, "nproc", "How many episodes to play at once. Default: every core.")
     define(int, "log_interval", "Episodes between printed averages.", Plan.log_interval)

@@ -27,8 +27,8 @@ USAGE = """\
 passboard validate FILE.csv... [flags]
 
 Replay each row on its track's referee and compare its reward. Then build the original program and
-the result, run both, and compare what they do. The status is 1 if a row is broken or does not
-replay. The file - is standard input.
+the result, run both, and compare what they do. The status is 1 if a row is broken, does not
+replay, or could not be checked because of this machine. The file - is standard input.
 
 Example:
   passboard validate llvm_instcount-results.csv --all_inputs
@@ -134,7 +134,8 @@ def main(flags: FlagValues, args: list[str]) -> int:
                 _store(file, done.get(file.name, []))
         if log:
             _write_log(log, report.format_log(done))
-    failed = any(result.verdict.failed for results in done.values() for result in results)
+    verdicts = [result.verdict for results in done.values() for result in results]
+    failed = any(verdict.failed or verdict.unfinished for verdict in verdicts)
     return int(failed or any(file.entry.discrepancy for file in files))
 
 

@@ -10,7 +10,6 @@ from leaderboard.board.entry_files import ENTRY_CSV, load_entries
 from leaderboard.board.published import QUOTES, Quote
 from leaderboard.board.standings import Standing, rank_entries
 from leaderboard.report import plots
-from llvm_env.verdict import Status
 
 _SMALLEST = (
     *("adpcm", "bitcount", "blowfish", "crc32", "dijkstra", "patricia", "qsort", "rijndael"),
@@ -48,12 +47,6 @@ class KeptBoard:
         """Beside the board of the chosen programs, the entries that have the others too."""
         lines = rank_entries(self.whole_entries, self.dataset) if self.chosen else []
         return [line for line in lines if line.rank]
-
-    @cached_property
-    def sound(self) -> list[Standing]:
-        """Without the entries of ours that break a program. A rival's stay, with their mark."""
-        kept = [e for e in self.entries if is_a_rival(e) or not e.programs_with(Status.BROKEN)]
-        return rank_entries(kept, self.dataset, self.quotes)
 
     @cached_property
     def plots(self) -> list[plots.Plot]:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from leaderboard.board.standings import Group
 from leaderboard.front_page.boards import KeptBoard
 from leaderboard.report import tables
 from leaderboard.report.document import render
@@ -12,7 +11,6 @@ from leaderboard.report.page.board_page import Section, page
 from leaderboard.report.sheet import Sheet, to_markdown
 
 COMMAND = "python -m leaderboard.rebuild"
-_TOP_RANKS, _TOP_QUOTES = 5, 2
 
 
 def markdown_page(board: KeptBoard, root: Path) -> str:
@@ -26,7 +24,7 @@ def markdown_page(board: KeptBoard, root: Path) -> str:
         "opens each entry to its programs.\n",
         f"`{COMMAND}` writes this page and `plots/` from the entries here. The first line of an "
         "entry's `results.jsonl` holds its command and hardware.\n",
-        *(to_markdown(sheet) + "\n" for sheet in (*_top(board), *_sheets(board))),
+        *(to_markdown(sheet) + "\n" for sheet in _sheets(board)),
         *(f"## {one.title}\n\n![{one.title}](plots/{one.file_stem}.png)\n" for one in board.plots),
         *(
             render(tables.by_program(lines, board.dataset), "markdown")
@@ -40,15 +38,6 @@ def markdown_page(board: KeptBoard, root: Path) -> str:
 def web_page(boards: Sequence[KeptBoard]) -> str:
     sections = [Section(one.title, _sheets(one), one.plots, one.meaning) for one in boards]
     return page("passboard's results", sections)
-
-
-def _top(board: KeptBoard) -> list[Sheet]:
-    """Where some entries break a program, the best of the others come first."""
-    if len(board.sound) == len(board.standings):
-        return []
-    quoted = [line for line in board.sound if line.group is Group.QUOTED][:_TOP_QUOTES]
-    top = [at for at in board.sound if at in quoted or (at.rank and at.rank <= _TOP_RANKS)]
-    return [tables.headline(top)]
 
 
 def _sheets(board: KeptBoard) -> list[Sheet]:

@@ -28,14 +28,18 @@ def headline_picture(boards: Sequence[KeptBoard]) -> Plot:
 
 
 def _bars(axes: Axes, board: KeptBoard) -> None:
-    quoted = [line for line in board.sound if line.group is Group.QUOTED][:_QUOTED]
-    ranked = [line for line in board.sound if line.rank][: _RANKED + _QUOTED - len(quoted)]
-    lines = sorted([*ranked, *quoted], key=lambda line: line.geomean or 0.0)
+    ranked = [line for line in board.standings if line.rank][: _RANKED + _QUOTED]
+    quoted = [line for line in board.standings if line.group is Group.QUOTED][:_QUOTED]
+    # A quoted figure stands only beside scores that are worked out as it was.
+    if any(line.differs_as_published for line in ranked[:_RANKED]):
+        quoted = []
+    ranked = ranked[: _RANKED + _QUOTED - len(quoted)]
+    lines = sorted([*ranked, *quoted], key=lambda line: line.score or 0.0)
     metric = lines[0].metric
     for at, line in enumerate(lines):
-        gain = (line.geomean or 0.0) - metric.is_ratio
+        gain = (line.score or 0.0) - metric.is_ratio
         bar = axes.barh(at, gain, 0.38, color=_colour(line, board))
-        axes.bar_label(bar, [metric.shown(line.geomean, 3)], padding=3)
+        axes.bar_label(bar, [metric.shown(line.score, 3)], padding=3)
         took = f", {seconds(line.mean_seconds)} s" if line.mean_seconds else ""
         name = printable(line.marked_name) + took
         axes.annotate(name, (0, at + 0.24), (3, 0), textcoords="offset points", size=8)

@@ -32,7 +32,7 @@ def with_figures(readme: str, boards: Sequence[KeptBoard], root: Path) -> str:
 
 
 def _headline(board: KeptBoard, root: Path) -> str:
-    ours = [line for line in board.sound if line.rank and line.entry and not is_a_rival(line.entry)]
+    ours = [at for at in board.standings if at.rank and at.entry and not is_a_rival(at.entry)]
     if not ours:
         return ""
     best, link = ours[0], (board.folder / "README.md").relative_to(root).as_posix()
@@ -45,11 +45,10 @@ def _headline(board: KeptBoard, root: Path) -> str:
     for line in board.on_all_programs:
         if line.name == best.name:
             sentences.append(f"Over all {line.programs} it scores {_score(line)}.")
-    if (honest := best.without_debug_calls) is not None:
-        sentences.append(
-            f"That is {best.metric.shown(honest, 3)} without the debug calls that the papers count."
-        )
-    if quoted := next((line for line in board.sound if line.group is Group.QUOTED), None):
+    if best.differs_as_published:
+        figure = best.metric.shown(best.published, 3)
+        sentences.append(f"As published figures are worked out, that is {figure}.")
+    if quoted := next((line for line in board.standings if line.group is Group.QUOTED), None):
         took = f" in {seconds(quoted.mean_seconds)} s" if quoted.mean_seconds else ""
         sentences.append(f"The best published figure is {_score(quoted)}{took} ({quoted.name}).")
     sentences += _paired(best, board)
@@ -60,7 +59,7 @@ def _headline(board: KeptBoard, root: Path) -> str:
 
 
 def _score(line: Standing) -> str:
-    return line.metric.shown(line.geomean, 3)
+    return line.metric.shown(line.score, 3)
 
 
 def _paired(best: Standing, board: KeptBoard) -> list[str]:

@@ -3,13 +3,15 @@
 import importlib
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
 
 from leaderboard.harness import policies
 from leaderboard.harness.scripts import drop_in, policy_pickle, script_flags
+from leaderboard.harness.sources import source_digests
 from leaderboard.records.record import Settings
 from llvm_env.errors import InputError
 from llvm_env.job_context import JobContext
@@ -38,6 +40,8 @@ class LoadedPolicy:
     # The module of a built-in.
     built_in: ModuleType | None = None
     trained_on: Callable[[str | None, Sequence[Program], Track], bool | None] | None = None
+    # The digests of its local modules, for a policy that was imported by name.
+    sources: dict[str, str] = field(default_factory=dict)
 
 
 def open_backend(track: Track, assignment: Assignment) -> Backend:
@@ -54,17 +58,25 @@ def load_policy(assignment: Assignment) -> LoadedPolicy:
         home = built_in.training_module
         trained_on = importlib.import_module(home).trained_on if home else None
         return LoadedPolicy(getattr(module, built_in.function), module, trained_on)
-    policy = assignment.policy
+    policy, sources = assignment.policy, {}
     if not callable(policy):
         drop_in.install()
         script_flags.define()
         if policy is None:
+            loaded_before = set(sys.modules)
             policy = policies.import_outside_policy(settings.policy)
+            sources = policy_sources(settings.policy, sys.modules.keys() - loaded_before)
             script_flags.set_from(settings)
         else:
             policy = policy_pickle.unpack(policy)
     script_flags.share_cores(settings)
-    return LoadedPolicy(lambda env, _: policy(env))
+    return LoadedPolicy(lambda env, _: policy(env), sources=sources)
+
+
+def policy_sources(name: str, modules: Iterable[str] = ()) -> dict[str, str]:
+    """The digests of the local files of the policy with this name, and of these `modules`."""
+    file = policies.policy_file(name)
+    return source_digests(modules if file else [name.rpartition(":")[0], *modules], file)
 
 
 @contextmanager

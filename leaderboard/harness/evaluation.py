@@ -13,15 +13,22 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from leaderboard.board.verdict_file import with_later_verdicts
 from leaderboard.harness import policies
-from leaderboard.harness.assignment import Assignment, logging_to
+from leaderboard.harness.assignment import Assignment, logging_to, policy_sources
 from leaderboard.harness.executors import Executor, InProcess, LocalWorkers
 from leaderboard.harness.jobs import plan_jobs
 from leaderboard.harness.machine import hardware
 from leaderboard.harness.planning.given import GivenSequences
 from leaderboard.harness.planning.selection import Selection, select, under_its_suite
 from leaderboard.harness.progress import LOG_NAME, RunProgress
-from leaderboard.harness.resume import require_same_run, widened
+from leaderboard.harness.resume import (
+    as_it_began,
+    needs_a_check,
+    require_same_run,
+    require_same_sources,
+    widened,
+)
 from leaderboard.harness.scripts import policy_pickle
 from leaderboard.harness.settings import (
     MAX_PROCESSES,
@@ -37,7 +44,6 @@ from leaderboard.records.record_file import record_path
 from leaderboard.records.store import Store
 from llvm_env import toolchain
 from llvm_env.errors import InputError
-from llvm_env.job_context import BUNDLED_CHECKPOINTS
 from llvm_env.program import Program
 from llvm_env.protocol import Policy
 from llvm_env.system.extras import install_command
@@ -90,27 +96,23 @@ def evaluate(
                 raise InputError(f"The log cannot go to {logfile}, which holds the results.")
             store = opened.enter_context(Store(path, resume=resume, overwrite=overwrite))
         earlier = store.earlier if store else None
-        if earlier and asked.nproc is None:
-            settings = replace(settings, nproc=earlier.header.settings.nproc)
-        was_bundled = earlier and earlier.header.settings.checkpoint in BUNDLED_CHECKPOINTS
-        if earlier and was_bundled and settings.checkpoint and asked.checkpoint is None:
-            settings = replace(settings, checkpoint=earlier.header.settings.checkpoint)
+        if earlier:
+            settings = as_it_began(settings, asked, earlier.header.settings)
         selection = select(settings, track)
         programs = selection.programs
         header = _header(settings, track, selection, command)
         header = replace(header, digests=header.digests | given.digests)
-        rows: list[Row] = []
+        given.require_an_answer(programs)
+        rows: dict[tuple[str, int], Row] = {}
         if earlier:
             require_same_run(earlier, header, programs)
-            if header.digests.get("policy") != earlier.header.digests.get("policy"):
-                _log.warning("The policy's file has been edited since this run began.")
-            header, rows = widened(earlier.header, header), list(earlier.rows)
+            header = widened(earlier.header, header)
+            rows = {(row.benchmark, row.repetition): row for row in earlier.rows}
         if (wanted := len(header.programs) * header.settings.n) > MAX_ROWS:
             n = header.settings.n
             raise InputError(f"--n={n} asks for more than the limit of {MAX_ROWS:,} rows.")
         planned = plan_jobs(programs, settings)
-        stored = {(row.benchmark, row.repetition) for row in rows}
-        missing = given.added_to([job for job in planned if job.key not in stored])
+        missing = [job for job in planned if job.key not in rows]
         if (unasked := wanted - len(rows) - len(missing)) > 0:
             _log.warning(
                 "The stored run has --n=%d and %s, so it will still lack %s.",
@@ -119,42 +121,59 @@ def evaluate(
                 counted(unasked, "row"),
             )
 
-        if missing:
+        unchecked = [
+            replace(job, unchecked=rows[job.key])
+            for job in planned
+            if settings.validate and job.key in rows and needs_a_check(rows[job.key], job.program)
+        ]
+        work = given.added_to([*unchecked, *missing])
+
+        built_in = policies.BUILT_INS.get(settings.policy)
+        sources = policy_sources(policies.name_of(function)) if function else {}
+        # Only a worker that has loaded a policy by its name can tell which files it is made of.
+        if work or not (built_in or function):
             assignment = Assignment(settings, function, log)
             runner = opened.enter_context(
                 closing(_executor(assignment, jobs, executor, ray_address))
             )
-            runner.start(len(missing))
+            runner.start(max(len(work), 1))
+            sources |= runner.sources()
             new_programs = not earlier or header.programs != earlier.header.programs
-            built_in = policies.BUILT_INS.get(settings.policy)
             if new_programs and built_in and built_in.training_module:
                 header = replace(header, trained_on_test_set=_trained_on(runner, programs))
+        if earlier:
+            require_same_sources(earlier.header, sources)
+        header = replace(header, digests=header.digests | sources)
         opened.enter_context(logging_to(log, LOG_NAME))
         if store and (backup := store.begin(header)):
             _log.warning("%s did not match its record. It is saved as %s.", results, backup)
         if store and earlier and header != earlier.header:
             store.replace_header(header)
         if progress:
-            print(_announcement(settings, len(programs), len(rows)), file=sys.stderr)
-        if missing:
+            print(
+                _announcement(settings, len(programs), len(rows), len(unchecked)), file=sys.stderr
+            )
+        if work:
             metric = METRICS[settings.metric or header.metric]
             shown = opened.enter_context(
-                RunProgress(missing, len(planned), settings.search_time, progress, metric)
+                RunProgress(work, len(planned), settings.search_time, progress, metric)
             )
             changes = _changes_since(header, settings)
-            for job, outcome in runner.run(missing):
+            for job, outcome in runner.run(work):
                 if outcome is None:
                     shown.started(job)
                     continue
                 if row := outcome.row:
-                    row = replace(row, notes=(*row.notes, *changes))
+                    if not outcome.only_checked:
+                        row = replace(row, notes=(*row.notes, *changes))
                     if store:
-                        store.add(row)
-                    rows.append(row)
+                        (store.replace_row if job.unchecked else store.add)(row)
+                    rows[job.key] = row
                 shown.finished(job, outcome)
     place = {uri: index for index, uri in enumerate(header.programs)}
-    rows.sort(key=lambda row: (row.repetition, place.get(row.benchmark, len(place))))
-    return Results(header, tuple(rows))
+    keys = sorted(rows, key=lambda key: (key[1], place.get(key[0], len(place))))
+    found = Results(header, tuple(rows[key] for key in keys))
+    return with_later_verdicts(found, path) if earlier else found
 
 
 def check_settings(settings: Settings) -> None:
@@ -261,10 +280,14 @@ def _digest(path: str | Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def _announcement(settings: Settings, programs: int, stored: int) -> str:
-    return (
+def _announcement(settings: Settings, programs: int, stored: int, unchecked: int) -> str:
+    text = (
         f"Running {settings.policy} on {settings.suite or settings.test_dataset}: "
         f"{counted(programs, 'program')}, "
         f"{counted(settings.n, 'repetition')}, {settings.backend} back end"
-        + (f"; {counted(stored, 'row')} already stored." if stored else ".")
     )
+    if settings.guard is False:
+        text += ", no guard"
+    if stored:
+        text += f"; {counted(stored, 'row')} already stored"
+    return f"{text}, {unchecked:,} still to be checked." if unchecked else f"{text}."

@@ -22,6 +22,9 @@ class Executor(Protocol):
     def start(self, jobs: int) -> None:
         """Gets ready for so many jobs and loads the policy, or raises PassboardError."""
 
+    def sources(self) -> dict[str, str]:
+        """The digests of the local modules that were loaded with a policy given by name."""
+
     def trained_on(self, programs: Sequence[Program]) -> bool | None:
         """Whether the policy's checkpoint was trained on these programs. None when unknown."""
 
@@ -33,7 +36,7 @@ class Executor(Protocol):
 
 
 def sharing_machine(outcome: JobResult, jobs: int) -> JobResult:
-    if outcome.row is None:
+    if outcome.row is None or outcome.only_checked:
         return outcome
     return replace(outcome, row=replace(outcome.row, jobs_on_machine=jobs))
 
@@ -61,6 +64,9 @@ class InProcess:
 
         self._runner = Runner(self._assignment, _unswallowable_interrupt)
         self._started = True
+
+    def sources(self) -> dict[str, str]:
+        return {}
 
     def trained_on(self, programs: Sequence[Program]) -> bool | None:
         return None
@@ -108,6 +114,9 @@ class LocalWorkers:
     def start(self, jobs: int) -> None:
         del self._workers[max(jobs, 1) :]
         list(self._threads.map(Worker.start, self._workers))
+
+    def sources(self) -> dict[str, str]:
+        return self._workers[0].sources()
 
     def trained_on(self, programs: Sequence[Program]) -> bool | None:
         return self._workers[0].trained_on(programs)

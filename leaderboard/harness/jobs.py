@@ -31,6 +31,8 @@ class Job:
     repetition: int
     seed: int
     given: Given | None = None
+    # The stored row, when only its behaviour check is still to be made.
+    unchecked: Row | None = None
 
     @property
     def key(self) -> tuple[str, int]:
@@ -53,6 +55,8 @@ class Attempt:
     error: str = ""
     traceback: str = ""
     notes: tuple[str, ...] = ()
+    # The policy's other results, best first.
+    fallbacks: tuple[tuple[int, ...], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,8 @@ class JobResult:
     row: Row | None
     # The policy's traceback, or why there is no row.
     details: str = ""
+    # True when the row is the stored one, with a new verdict.
+    only_checked: bool = False
 
 
 def job_seed(seed: int, uri: str, repetition: int) -> int:

@@ -15,6 +15,8 @@ from rich.text import Text
 
 from leaderboard.harness.jobs import RESULT_ELSEWHERE, Job, JobResult
 from leaderboard.records.metrics import REWARD, Metric
+from leaderboard.records.record import scored_row, shown_status
+from leaderboard.records.scoring import score
 from llvm_env.wording import printable
 
 # What is said here also goes to the run's log file.
@@ -121,9 +123,10 @@ class RunProgress(ProgressColumn):
             self._say(f"{which}: no result: {outcome.details}", always=True)
             return
         metric = self._metric
-        figure = metric.shown(metric.of(row.o0, row.oz, row.final))
+        figure = metric.shown(value := score([scored_row(row)], metric).total)
         figure = f"{metric.title} {figure}" if metric.is_ratio else figure + metric.title
-        line = f"{which}: {figure} in {row.walltime:.1f} s, {row.verdict.status}"
+        figure = "left out of the score" if value is None else figure
+        line = f"{which}: {figure} in {row.walltime:.1f} s, {shown_status(row.verdict, row)}"
         if self._done < self._total:
             line += f"; {self._time_left()}"
         self._say(line, always=bool(row.error))

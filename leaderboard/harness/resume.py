@@ -2,18 +2,38 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from leaderboard.board import comparability
 from leaderboard.board.comparability import Basis
 from leaderboard.harness.policies import BUILT_INS, policy_file
-from leaderboard.records.record import Header, Results, Settings
+from leaderboard.harness.sources import edited
+from leaderboard.records.record import Header, Results, Row, Settings
 from llvm_env.errors import InputError
+from llvm_env.job_context import BUNDLED_CHECKPOINTS
 from llvm_env.program import Program
+from llvm_env.verdict import Status
 from llvm_env.wording import listed
 
 # These choose the programs. Another spelling of the same choice is no difference.
 _SELECTION = ("test_dataset", "benchmarks", "max_benchmarks", "suite")
+
+
+def as_it_began(settings: Settings, asked: Settings, stored: Settings) -> Settings:
+    """The completed `settings`, with the stored value of each default that may have changed."""
+    kept: dict[str, Any] = {}
+    if asked.nproc is None:
+        kept["nproc"] = stored.nproc
+    if asked.guard is None and settings.policy == stored.policy:
+        kept["guard"] = stored.guard
+    if (
+        asked.checkpoint is None
+        and settings.checkpoint
+        and stored.checkpoint in BUNDLED_CHECKPOINTS
+    ):
+        kept["checkpoint"] = stored.checkpoint
+    return dataclasses.replace(settings, **kept)
 
 
 def require_same_run(earlier: Results, header: Header, programs: Sequence[Program]) -> None:
@@ -31,6 +51,7 @@ def require_same_run(earlier: Results, header: Header, programs: Sequence[Progra
         # What these stand for is compared below, and not their spelling.
         **dict.fromkeys(("track", "target", "cpu"), True),
         "script_flags": True,
+        "guard": old.policy != new.policy,
         "metric": True,  # It decides no row.
         **{name: name in header.digests for name in ("passes", "answers")},
     }
@@ -52,6 +73,9 @@ def require_same_run(earlier: Results, header: Header, programs: Sequence[Progra
         before, after = (run.digests.get(name) for run in (earlier.header, header))
         if getattr(old, name) and after and before != after:
             differences.append(f"--{name} {getattr(new, name)} is not the file that it began with")
+    before, after = (run.digests.get("policy") for run in (earlier.header, header))
+    if exempt["policy"] and before and after and before != after:
+        differences.append(f"{policy_file(new.policy)} has changed since the run began")
     if (old.suite is None) != (new.suite is None) and same_programs:
         differences.append(f"--suite was {_shown(old.suite)} and is now {_shown(new.suite)}")
     found = comparability.differences(
@@ -60,15 +84,47 @@ def require_same_run(earlier: Results, header: Header, programs: Sequence[Progra
     differences += [f"{tool} was {was} and is now {now}" for tool, was, now in found.tools]
     if found.other_modules:
         differences.append(f"the module of {listed(found.other_modules, 3)} has changed")
-    runs = {program.uri: program.run.digest for program in programs}
-    checked = (row for row in earlier.rows if row.runs_digest and row.benchmark in runs)
-    if rerun := {row.benchmark for row in checked if row.runs_digest != runs[row.benchmark]}:
+    by_uri = {program.uri: program for program in programs}
+    rerun = {
+        row.benchmark
+        for row in earlier.rows
+        if (program := by_uri.get(row.benchmark))
+        and row.runs_digest not in ("", program.run.digest)
+        and not _has_more_runs(row, program)
+    }
+    if rerun:
         differences.append(f"the runs of {listed(sorted(rerun), 3)} have changed")
     if differences:
         raise InputError(
             f"Cannot resume a run with other settings: {'; '.join(differences)}. "
             "Give the same settings, or --overwrite to start again."
         )
+
+
+def require_same_sources(earlier: Header, sources: Mapping[str, str]) -> None:
+    """Raises InputError if a local module of the policy has changed since the run began."""
+    if files := edited(earlier.digests, sources):
+        raise InputError(
+            f"Cannot resume a run with another policy: {listed(files, 3)} "
+            f"{'has' if len(files) == 1 else 'have'} changed since it began. "
+            "Undo that, or give --overwrite to start again."
+        )
+
+
+def needs_a_check(row: Row, program: Program) -> bool:
+    """Whether the machine prevented the row's check, or its program has since gained runs."""
+    if row.verdict.unfinished:
+        return True
+    if row.verdict.failed or not program.run.invocations:
+        return False
+    if not row.runs_digest:
+        return row.verdict.status is Status.NOT_CHECKED
+    return row.runs_digest != program.run.digest
+
+
+def _has_more_runs(row: Row, program: Program) -> bool:
+    evidence = row.verdict.evidence
+    return len(program.run.default_runs) > (evidence.runs if evidence else 1)
 
 
 def widened(earlier: Header, asked: Header) -> Header:

@@ -18,19 +18,19 @@ from leaderboard.harness.attempt import (
     seed_everything,
 )
 from leaderboard.harness.jobs import Attempt, Job, JobResult
+from leaderboard.harness.scoring.final_check import FinalCheck
 from leaderboard.harness.scoring.judge import Judge
 from leaderboard.harness.scoring.panel import Panel
-from leaderboard.harness.scoring.rows import new_row
 from leaderboard.harness.settings import find_track, passes_for
 from leaderboard.harness.trail import TrailMeter
 from leaderboard.records.record import Row
+from llvm_env import toolchain
 from llvm_env.behaviour import Checker
 from llvm_env.compiler import holds_states
 from llvm_env.errors import PassboardError, ToolchainError
 from llvm_env.job_context import BehaviourCheck, JobContext, Meter
 from llvm_env.program import Program
 from llvm_env.system.cores import available_cores
-from llvm_env.verdict import Status, Verdict
 
 # Starts some work on another core.
 _Beside = Callable[[Callable[[], None]], Future[None]]
@@ -51,12 +51,14 @@ class Runner:
             # Before the policy, which may import what the back end makes importable.
             self._backend = open_backend(track, assignment)
             opened.enter_context(closing(self._backend))
+            if settings.guard and settings.backend != "native":
+                toolchain.engine_binary()  # The guard needs it, and a build is no part of a search.
             self._policy = load_policy(assignment)
             if prepare := getattr(self._policy.built_in, "prepare", None):
                 prepare(self._context(settings.seed, None))
             opened.enter_context(logging_to(assignment.logfile, "compiler_gym"))
             self._panel = opened.enter_context(closing(Panel(track.referee, self._cores)))
-            self._judge = Judge(self._panel, track, settings.oz_fallback)
+            self._judge = Judge(self._panel, track, settings.oz_fallback, bool(settings.guard))
             self._opened = opened.pop_all()
 
     def __enter__(self) -> Self:
@@ -67,6 +69,9 @@ class Runner:
 
     def close(self) -> None:
         self._opened.close()
+
+    def sources(self) -> dict[str, str]:
+        return self._policy.sources
 
     def trained_on(self, programs: Sequence[Program]) -> bool | None:
         ask = self._policy.trained_on
@@ -85,6 +90,8 @@ class Runner:
                 Checker(job.program, toolchain=self._track.toolchain, remember=True) as checker,
             ):
                 beside = thread.submit if self._cores > 1 else _at_once
+                if job.unchecked and not stopped and (row := self._checked_again(job, checker)):
+                    return JobResult(row, only_checked=True)
                 made = stopped or self._attempt(job, checker, beside)
                 return JobResult(self._scored(job, made, checker, beside), made.traceback)
         except ToolchainError:
@@ -96,7 +103,8 @@ class Runner:
         check: BehaviourCheck | None = None
         studying, searches = None, self._policy.built_in and not job.given
         began = time.monotonic()
-        if searches and self._settings.validate and job.program.run.invocations:
+        has_runs = self._settings.validate and job.program.run.invocations
+        if searches and self._settings.guard and has_runs:
             # Like -O0 and -Oz, what the original does is a baseline, and not part of the search.
             studying = beside(partial(checker.prepare, afresh=False))
             check = checker.works
@@ -142,6 +150,7 @@ class Runner:
                 load_seconds=seconds_ahead + load_seconds,
                 check_seconds=check_seconds,
                 notes=(*made.notes, *context.notes),
+                fallbacks=tuple(context.fallbacks),
             )
 
     def _context(self, seed: int, check: BehaviourCheck | None) -> JobContext:
@@ -155,6 +164,7 @@ class Runner:
             patience_ratio=settings.patience_ratio,
             checkpoint=settings.checkpoint,
             check=check,
+            guarded=bool(settings.guard),
             track=self._track.env_of or self._track.name,
             best_prefix=settings.best_prefix,
         )
@@ -163,20 +173,23 @@ class Runner:
         began = time.monotonic()
         if self._settings.validate:
             beside(checker.prepare)
-        replaying = time.monotonic()
-        made, replay, problem = self._judge.replayed(job, made)
-        replay_seconds = time.monotonic() - replaying
-        verdict = Verdict(Status.NOT_CHECKED, "--novalidate was given")
-        if self._settings.validate:
-            verdict = checker.check(replay.product)
-        check_seconds = made.check_seconds + time.monotonic() - began - replay_seconds
-        return replace(
-            new_row(job, made, replay, self._track.passes, self._settings),
-            verdict=verdict,
-            answer_problem=problem,
-            replay_seconds=round(replay_seconds, 4),
-            check_seconds=round(check_seconds, 4),
-        )
+        check = FinalCheck(job, self._judge, checker if self._settings.validate else None)
+        row = check.row(made, self._settings)
+        if row.verdict.failed and self._settings.guard:
+            row = check.fallback_row(made, self._settings, row) or row
+        outside = time.monotonic() - began - row.replay_seconds - (row.walltime - made.walltime)
+        return replace(row, check_seconds=round(made.check_seconds + outside, 4))
+
+    def _checked_again(self, job: Job, checker: Checker) -> Row | None:
+        """The job's stored row with its verdict. None if the policy must run to fall back."""
+        row = job.unchecked
+        assert row
+        actions = self._track.passes.parse_commandline(row.commandline)
+        replay = self._panel.replay(job.program, actions)
+        verdict = FinalCheck(job, self._judge, checker).verdict(replay)
+        if verdict.failed and self._settings.guard:
+            return None
+        return replace(row, verdict=verdict, runs_digest=job.program.run.digest)
 
 
 def _at_once(work: Callable[[], None]) -> Future[None]:

@@ -56,6 +56,8 @@ def completed(settings: Settings, default_nproc: int) -> Settings:
             search_time = _DEFAULT_SEARCH_TIME
     elif settings.max_work is not None:
         raise InputError(f"--max_work is for the built-in policies, not for {settings.policy}.")
+    elif settings.guard:
+        raise InputError(f"--guard is for the built-in policies, not for {settings.policy}.")
     _check_given(settings)
     checkpoint = settings.checkpoint
     if checkpoint is None and settings.policy == "agent":
@@ -74,6 +76,7 @@ def completed(settings: Settings, default_nproc: int) -> Settings:
         test_dataset=os.fspath(settings.test_dataset),
         benchmarks=tuple(names.split(",") if isinstance(names, str) else names),
         validate=bool(settings.validate),
+        guard=bool(settings.guard is None or settings.guard) if built_in else None,
         backend=backend,
         nproc=settings.nproc or default_nproc,
         search_time=search_time,

@@ -19,12 +19,14 @@ import psutil
 from leaderboard.harness.assignment import Assignment
 from leaderboard.harness.jobs import Attempt, Job, JobResult
 from leaderboard.harness.machine import cpu_seconds, kill_all
+from leaderboard.harness.sources import edited
 from leaderboard.harness.trail import read_trail
 from leaderboard.harness.worker_main import Clock
 from llvm_env.errors import PassboardError
 from llvm_env.program import Program
 from llvm_env.system.lifetime import process_group, scratch_folder
 from llvm_env.system.python_child import python_command
+from llvm_env.wording import listed
 
 _log = logging.getLogger(__name__)
 
@@ -55,6 +57,8 @@ class Worker(AbstractContextManager["Worker"]):
         self._lock = threading.Lock()
         self._closed = False
         self._process: _Process | None = None
+        # What its first process loaded.
+        self._sources: dict[str, str] | None = None
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -70,6 +74,9 @@ class Worker(AbstractContextManager["Worker"]):
             self._ready()
         except _Lost as lost:
             raise PassboardError(f"While it loaded the policy, {lost}.") from None
+
+    def sources(self) -> dict[str, str]:
+        return self._sources or {}
 
     def trained_on(self, programs: Sequence[Program]) -> bool | None:
         try:
@@ -116,7 +123,14 @@ class Worker(AbstractContextManager["Worker"]):
             if self._process:
                 return self._process
             process = self._process = _Process(self._assignment, self._folder)
-        process.call(process.greeting, None)
+        sources = process.call(process.greeting, None)
+        if self._sources is None:
+            self._sources = sources
+        elif files := edited(self._sources, sources):
+            raise PassboardError(
+                f"A worker had to load the policy again, and {listed(files)} has changed since the "
+                "run began. Undo that, and --resume goes on."
+            )
         return process
 
     def _discard(self) -> None:

@@ -45,7 +45,7 @@ def _serve(connection: Connection, trail: int) -> None:
     from leaderboard.harness.runner import Runner
 
     with Runner(pickle.loads(assignment), supervision, trail) as runner:
-        connection.send(None)
+        connection.send(runner.sources())
         while call := connection.recv():
             method, arguments = call
             connection.send(getattr(runner, method)(*arguments))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from leaderboard.harness.policies import import_built_in
 from llvm_env.behaviour import Checker
+from llvm_env.behaviour.lowering import LoweringCheck
 from llvm_env.errors import InputError, PassboardError
 from llvm_env.job_context import JobContext
 from llvm_env.native.env import NativeEnv
@@ -47,6 +48,8 @@ def optimize(
         env = NativeEnv(program, pool)
         if program.run.invocations:
             itself = checker.check(program.bitcode)
+            if itself.unfinished:
+                raise PassboardError(f"Nothing was searched, because {itself.reason}.")
             if must_check and itself.status is not Status.PASSED:
                 raise InputError(f"--check can prove nothing: {itself.reason}.")
             context = replace(context, check=checker.works)
@@ -58,12 +61,13 @@ def optimize(
         replay = referee.replay(program, actions)
         if len(replay.actions) < len(actions):
             raise PassboardError(f"The sequence cannot be applied: {replay.error}")
+        lowering = LoweringCheck(program, INSTCOUNT.passes, referee.replay)
         return Optimization(
             tuple(replay.actions),
             replay.bitcode,
             Size(replay.o0, object_bytes(pool.bitcode(env.start))),
             Size(replay.oz, object_bytes(pool.bitcode_at_oz(program))),
             Size(replay.final, object_bytes(replay.bitcode)),
-            checker.check(replay.bitcode),
+            lowering.verdict(replay.actions) or checker.check(replay.bitcode),
             tuple(context.notes),
         )

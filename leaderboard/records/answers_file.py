@@ -10,14 +10,14 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from leaderboard.records.csv_reader import read_text
 from leaderboard.records.sequence_file import sequences_in
 from llvm_env.errors import InputError
 from llvm_env.program import Program
-from llvm_env.wording import counted
+from llvm_env.wording import counted, listed
 
 # What a column or a key may be called, the likeliest first. Only letters count.
 _PROGRAM_KEYS = ("benchmark", "program", "filename", "file", "uri", "path", "name", "id")
@@ -27,6 +27,7 @@ _ANSWER_KEYS = (
 )
 _SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 _MAX_TITLE_LINES = 100
+_NUMBER = re.compile(r"[0-9]+([.,][0-9]*)?")
 # A language model puts fences and comments around JSON.
 _NOT_DATA = re.compile(r"^[ \t]*(```|//|#).*", re.MULTILINE)
 
@@ -48,18 +49,33 @@ def answer_files(spec: str) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
+class _NoAnswer(NamedTuple):
+    """Stands for the answer of a JSON object that has only these other keys."""
+
+    keys: list[str]
+
+
 class Answers:
     def __init__(self, files: list[Path]) -> None:
         # By a program's own name: for each folder or dataset that it is said to be in, its texts.
         self._texts: dict[str, dict[tuple[str, ...], list[str]]] = {}
         for path in files:
             pairs = list(_pairs(path))
-            if not pairs:
-                raise InputError(f"{path} holds no answer.")
+            _require_an_answer(path, pairs)
             for key, value in pairs:
                 parts = _parts(key)
                 texts = self._texts.setdefault(parts[-1], {}).setdefault(parts, [])
-                texts += [] if value == "" else sequences_in(value)
+                try:
+                    texts += (
+                        [] if value == "" or isinstance(value, _NoAnswer) else sequences_in(value)
+                    )
+                except InputError as error:
+                    raise InputError(f"{path}, the answer for {key[:80]}: {error}") from None
+
+    @property
+    def names(self) -> list[str]:
+        """What its files call the programs."""
+        return ["/".join(parts) for keys in self._texts.values() for parts in keys]
 
     def of(self, program: Program) -> list[str]:
         """Its sequences, as they were written. InputError if it is unclear which they are."""
@@ -78,6 +94,17 @@ class Answers:
         return [text for key in near for text in keys[key]]
 
 
+def _require_an_answer(path: Path, pairs: list[tuple[str, Any]]) -> None:
+    if not pairs:
+        raise InputError(f"{path} holds no answer.")
+    if all(isinstance(value, _NoAnswer) for _, value in pairs):
+        keys = dict.fromkeys(repr(key[:80]) for _, value in pairs for key in value.keys)
+        raise InputError(
+            f"{path} has no key with a list of passes, only {listed(list(keys), 10)}. "
+            'Name that key "passes".'
+        )
+
+
 def _parts(key: str, has_suffix: bool = True) -> tuple[str, ...]:
     name = unicodedata.normalize("NFC", unquote(key.strip())).replace("\\", "/")
     name = re.sub(r"\.(ll|bc|c|cc|cpp|cxx)$", "", name) if has_suffix else name
@@ -93,7 +120,11 @@ def _pairs(path: Path) -> Iterator[tuple[str, Any]]:
     try:
         # As pairs, so that a name given twice keeps both answers.
         yield from _entries(path, json.loads(text, object_pairs_hook=_Object))
-    except (json.JSONDecodeError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(
+            f"{path} cannot be read: its lists or objects are nested too deeply."
+        ) from None
+    except json.JSONDecodeError as error:
         if path.suffix.lower() not in (".jsonl", ".ndjson") and "Extra data" not in str(error):
             raise InputError(f"{path} is not valid JSON: {error}.") from None
         yield from _lines(path, text)
@@ -135,31 +166,73 @@ def _entries(path: Path, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _answer(fields: _Object) -> Any:
-    at = _find(fields, _ANSWER_KEYS)
-    return None if at is None else fields[at][1]
+    at = _find_answer([(name, [value]) for name, value in fields])
+    return _NoAnswer([name for name, _ in fields]) if at is None else fields[at][1]
 
 
 def _find(fields: Any, keys: tuple[str, ...]) -> int | None:
-    names = [re.sub("[^a-z]", "", name[:80].lower()) for name, _ in fields]
+    names = [_letters(name) for name, _ in fields]
     return next((names.index(key) for key in keys if key in names), None)
+
+
+def _find_answer(columns: list[tuple[str, list[Any]]]) -> int | None:
+    """Of names and their values. Lone numbers count passes, unless they are called actions."""
+
+    def is_a_count(name: str, values: list[Any]) -> bool:
+        texts = [str(value).strip() for value in values if not isinstance(value, list | tuple)]
+        numbers = [bool(_NUMBER.fullmatch(text)) for text in texts if text]
+        return _letters(name) != "actions" and bool(numbers) and all(numbers)
+
+    named = [("" if is_a_count(*column) else column[0], None) for column in columns]
+    return _find(named, _ANSWER_KEYS)
+
+
+def _letters(name: str) -> str:
+    return re.sub("[^a-z]", "", name[:80].lower())
 
 
 def _rows(path: Path, text: str) -> Iterator[tuple[str, Any]]:
     for delimiter in ",;\t|":
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
-        rows = [row for row in reader if any(row) and not row[0].startswith("#")]
+        rows = [_unpadded(row) for row in reader if any(row) and not row[0].startswith("#")]
         for start, header in enumerate(rows[:_MAX_TITLE_LINES]):
             fields = [(cell, None) for cell in header]
-            name, answer = _find(fields, _PROGRAM_KEYS), _find(fields, _ANSWER_KEYS)
-            if name is None or answer is None:
-                continue
-            for row in rows[start + 1 :]:
-                # An unquoted list in the last column has been split at its commas.
-                end = len(row) if answer == len(header) - 1 else answer + 1
-                if row != header and len(row) > name:
-                    yield row[name], " ".join(row[answer:end]).strip() or None
-            return
+            name = _find(fields, _PROGRAM_KEYS)
+            if name is not None and _find(fields, _ANSWER_KEYS) is not None:
+                body = [row for row in rows[start + 1 :] if row != header and len(row) > name]
+                return _cells(path, header, body, name)
     raise InputError(
         f"{path} has no header with a column of programs and a column of passes, such as "
         "benchmark,passes."
     )
+
+
+def _cells(
+    path: Path, header: list[str], rows: list[list[str]], name: int
+) -> Iterator[tuple[str, Any]]:
+    """Each row's program, which is in the column `name`, and its answer."""
+    last = len(header) - 1
+    # An unquoted list in the last column has been split at its commas.
+    whole = [[*row[:last], " ".join(row[last:])] for row in rows]
+    columns = [
+        (title, [row[at] for row in whole if at < len(row)]) for at, title in enumerate(header)
+    ]
+    if (answer := _find_answer(columns)) is None:
+        raise InputError(
+            f"{path} has only numbers where its passes should be. Name the column with the "
+            'sequences "passes", or "actions" if each is one action\'s number.'
+        )
+    for row, cells in zip(rows, whole, strict=True):
+        if answer != last and len(row) > len(header):
+            extra = listed([repr(cell[:80]) for cell in row[len(header) :]], 5)
+            raise InputError(
+                f"{path}: the row of {row[name][:80]} has more cells than the header, and ends in "
+                f"{extra}. Put a list that has commas in double quotes."
+            )
+        yield row[name], " ".join(cells[answer : answer + 1]).strip() or None
+
+
+def _unpadded(row: list[str]) -> list[str]:
+    """A spreadsheet fills every row to the width of the widest."""
+    filled = [at for at, cell in enumerate(row) if cell.strip()]
+    return row[: filled[-1] + 1] if filled else []

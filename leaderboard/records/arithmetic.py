@@ -12,8 +12,3 @@ def geomean(values: Iterable[float]) -> float:
     if min(numbers) <= 0:
         return 0.0
     return math.exp(math.fsum(map(math.log, numbers)) / len(numbers))
-
-
-def geomean_of_programs(values_by_program: Iterable[Iterable[float]]) -> float:
-    """The geometric mean in which each program counts once, however often it was run."""
-    return geomean(geomean(values) for values in values_by_program)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from leaderboard.records import scoring
 from leaderboard.records.metrics import METRICS, REWARD, Metric
 from llvm_env import score
 from llvm_env.track import DEFAULT_TRACK
@@ -53,6 +54,8 @@ class Settings:
     oz_fallback: bool = False
     # A counted budget, in passes times the program's instructions.
     max_work: int | None = None
+    # Whether a built-in policy is guarded. None is yes, or on resuming as it was.
+    guard: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -192,24 +195,39 @@ class Results:
     def geomean(self) -> float | None:
         """The leaderboard's score, or the reward's if the board has no geomean."""
         metric = METRICS[self.header.metric]
-        return self._score(metric if metric.is_ratio else REWARD)
+        return self._total(metric if metric.is_ratio else REWARD)
 
     @property
     def score(self) -> float | None:
-        """In the metric that the settings name, or else the board's. None with no rows."""
-        return self._score(METRICS[self.header.settings.metric or self.header.metric])
+        """In the metric that the settings name, or else the board's. None if no row counts."""
+        return self._total(self._metric)
 
-    def _score(self, metric: Metric) -> float | None:
-        """Each program counts once in its dataset, and each dataset once in a suite."""
-        values: dict[str, list[float]] = {}
-        for row in sorted(self.rows, key=lambda row: row.benchmark):
-            values.setdefault(row.benchmark, []).append(metric.of(row.o0, row.oz, row.final))
-        if not values:
-            return None
-        if not (suite := self.header.suite):
-            return metric.mean(map(metric.mean, values.values()))
-        groups = suite.grouped(values).values()
-        return metric.mean(metric.mean(metric.mean(values[uri]) for uri in uris) for uris in groups)
+    @property
+    def published(self) -> float | None:
+        """The same as CompilerGym or the papers compute it, whatever the rows' verdicts."""
+        return self._total(self._metric, as_published=True)
+
+    @property
+    def _metric(self) -> Metric:
+        return METRICS[self.header.settings.metric or self.header.metric]
+
+    def _total(self, metric: Metric, as_published: bool = False) -> float | None:
+        grouping = self.header.suite.grouped if self.header.suite else None
+        rows = map(scored_row, self.rows)
+        return scoring.score(rows, metric, grouping, as_published=as_published).total
+
+
+def counts_of(row: Row) -> scoring.Counts:
+    return scoring.Counts(row.o0, row.oz, row.final, row.debug_calls)
+
+
+def scored_row(row: Row) -> scoring.ScoredRow:
+    return scoring.ScoredRow(row.benchmark, counts_of(row), row.verdict.failed)
+
+
+def shown_status(verdict: Verdict, row: Row | None) -> Status:
+    """A row whose policy failed says so, though the state that it left may have passed."""
+    return Status.POLICY_FAILED if row and row.error and not verdict.failed else verdict.status
 
 
 def overran(walltime: float, search_time: float | None) -> bool:

@@ -156,11 +156,21 @@ def _header(fields: Any) -> Header:
     for metric in (header.metric, header.settings.metric or header.metric):
         if metric not in METRICS:
             raise ValueError(f"the metric {metric[:40]!r} is unknown. Upgrade passboard")
-    if header.settings.policy == "agent" and header.settings.checkpoint is None:
+    settings = header.settings
+    if settings.policy == "agent" and settings.checkpoint is None:
         # It is from when there was only one to choose.
-        settings = dataclasses.replace(header.settings, checkpoint=BUNDLED_CHECKPOINTS[0])
-        return dataclasses.replace(header, settings=settings)
-    return header
+        settings = dataclasses.replace(settings, checkpoint=BUNDLED_CHECKPOINTS[0])
+    if "guard" not in fields["settings"]:
+        settings = dataclasses.replace(settings, guard=_guard_before_0_2(settings))
+    return dataclasses.replace(header, settings=settings)
+
+
+def _guard_before_0_2(settings: Settings) -> bool | None:
+    """Only `refine` and an agent's guided search were guarded then."""
+    if ":" in settings.policy:
+        return None
+    budgets = settings.search_time, settings.max_passes, settings.max_work
+    return settings.policy == "refine" or (settings.policy == "agent" and any(budgets))
 
 
 @functools.cache

@@ -18,7 +18,7 @@ def run_command(header: Header) -> list[str]:
         value = getattr(settings, name)
         if name == "script_flags" or (name == "policy" and script) or f"--{name}" in own_flags:
             continue
-        if name == "test_dataset" and settings.suite:
+        if (name == "test_dataset" and settings.suite) or (name == "guard" and value):
             continue
         if name in _ALWAYS or value != getattr(defaults, name):
             words.append(_flag(name, value))

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,9 @@ _VERSION = 1
 _HEADER = re.compile(r"#\s*passboard sequence, version (\d{1,9})", re.IGNORECASE)
 _LIST_OF_LISTS = re.compile(r"\s*[\[(]\s*[\[(]")
 _LIST_LINE = re.compile(r"^[ \t]*[\[(]", re.MULTILINE)
-_INNER_LIST = re.compile(r"[\[(][^\[\]()]*[\])]")
+# A bracket, or a word with the round bracket that follows it.
+_TOKEN = re.compile(r"""[\[\]()]|[^\s,\[\]()'"]+\(?""")
+_DEEPEST_LIST = 10
 
 
 def sequence_text(actions: Iterable[int]) -> str:
@@ -38,22 +39,49 @@ def read_sequences(path: Path, passes: PassList) -> list[tuple[int, ...]]:
         is_one = _HEADER.search(text) or is_bare
         if is_one or len(lines) > 1:
             return [tuple(action for line in lines for action in line)] if is_one else lines
-    with suppress(ValueError, RecursionError):
-        return [passes.parse_commandline(one) for one in sequences_in(json.loads(text))]
-    return [passes.parse_commandline(one) for one in sequences_in(_without_comments(text))]
+    try:
+        texts = sequences_in(json.loads(text))
+    except (ValueError, RecursionError):
+        texts = sequences_in(_without_comments(text))
+    return [passes.parse_commandline(one) for one in texts]
 
 
-def sequences_in(value: Any) -> list[str]:
-    """The text of each sequence in a JSON value or a cell. A list of single words is one."""
+def sequences_in(value: Any, depth: int = 0) -> list[str]:
+    """The text of each sequence in a JSON value or a cell. A list of single items is one."""
+    if depth > _DEEPEST_LIST:
+        raise InputError(f"Its lists of passes are nested more than {_DEEPEST_LIST} deep.")
     if isinstance(value, str) and _LIST_OF_LISTS.match(value):
-        return _INNER_LIST.findall(value)
+        return _inner_lists(value)
     if not isinstance(value, list):
         return [] if value is None else [str(value)]
-    if all(
-        isinstance(item, str | int) and not re.search(r"\S[\s,]+\S", str(item)) for item in value
-    ):
+    if all(isinstance(item, str | int) and _is_one_item(str(item)) for item in value):
         return [" ".join(map(str, value))]
-    return [text for item in value for text in sequences_in(item)]
+    return [text for item in value for text in sequences_in(item, depth + 1)]
+
+
+def _is_one_item(text: str) -> bool:
+    """Whether it is a pass, or one group of passes such as `function(sroa,gvn)`."""
+    depth, words = 0, 0
+    for token in _TOKEN.findall(text):
+        if token in ")]":
+            depth -= 1
+            continue
+        words += depth == 0
+        depth += token[-1] in "(["
+    return words <= 1 and not text.lstrip().startswith(("[", "("))
+
+
+def _inner_lists(text: str) -> list[str]:
+    """The lists that hold no other list. The brackets of a group of passes make no list."""
+    lists, starts = [], []
+    innermost = None
+    for token in _TOKEN.finditer(text):
+        if token[0][-1] in "([":
+            starts.append(token.start())
+            innermost = token.start() if len(token[0]) == 1 else innermost
+        elif token[0] in ")]" and starts and starts.pop() == innermost:
+            lists.append(text[innermost : token.end()])
+    return lists
 
 
 def _text(path: Path) -> str:

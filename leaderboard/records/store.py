@@ -89,6 +89,17 @@ class Store(AbstractContextManager["Store"]):
         self._record.append(row_line(row))
         self._csv.append(csv_line(row))
 
+    def replace_row(self, row: Row) -> None:
+        """Stores a row of the earlier run anew, in its old place, after `begin`."""
+        assert self.earlier
+        keys = [(old.benchmark, old.repetition) for old in self.earlier.rows]
+        # Each file has its header, and then one line a row.
+        place = 1 + keys.index((row.benchmark, row.repetition))
+        for file, line in ((self._record, row_line(row)), (self._csv, csv_line(row))):
+            lines = list(io.BytesIO(file.read()))
+            if lines[place] != line:
+                file.replace(b"".join([*lines[:place], line, *lines[place + 1 :]]))
+
     def _read_earlier(self, resume: bool, overwrite: bool) -> Results | None:
         csv_file, record = self._csv, self._record
         if overwrite:

@@ -56,9 +56,13 @@ def _broken(line: Standing) -> str:
 COLUMNS = {
     "rank": Column("Rank", lambda line: str(line.rank or line.group)),
     "name": Column("Entry", lambda line: line.name, True),
+    "source": Column("Source", lambda line: "measured" if line.entry else "quoted", True),
     "dataset": Column("Dataset", lambda line: line.dataset or UNKNOWN, True),
-    "score": _figure("{mean}\n{}", lambda line: line.geomean),
-    "no_debug": _figure("With no\ndebug calls", lambda line: line.without_debug_calls),
+    "score": _figure("{mean}\n{}", lambda line: line.score),
+    "published": Column("As\npublished", lambda line: line.metric.shown(line.published, 3)),
+    "no_debug": Column(
+        "As published,\nno debug calls", lambda at: at.metric.shown(at.without_debug_calls, 3)
+    ),
     "over_programs": Column("95% CI over\nprograms", lambda at: _interval(at, at.over_programs)),
     "over_runs": Column("95% CI over\nruns", lambda line: _interval(line, line.over_runs)),
     "oz_over_final": Column("Oz /\nfinal", _oz_over_final),
@@ -67,7 +71,7 @@ COLUMNS = {
     "repetitions": Column("Reps", lambda line: _range(*line.repetitions)),
     "best_of": Column("Best\nof", lambda line: _range(*line.best_of)),
     "behaviour": Column("Behaviour", lambda line: line.behaviour, True),
-    "broken": Column("Broken, of\nthose run", _broken),
+    "broken": Column("Broken, of\nthose judged", _broken),
     "reached": Column("Code\nreached", lambda line: percent(line.share_reached)),
     "copy": Column("Dataset\ncopy", lambda line: line.dataset_copy, True),
     "trained": Column("Trained on\ntest set", lambda at: _YES_OR_NO[at.trained_on_test_set], True),

@@ -7,7 +7,7 @@ from typing import Any
 
 from leaderboard.board import caveats, intervals
 from leaderboard.board.comparability import Basis, Differences, differences
-from leaderboard.board.entry import Entry, program_labels
+from leaderboard.board.entry import Entry, on_one_scale, program_labels
 from leaderboard.board.intervals import Interval
 from leaderboard.board.standings import Group, rank_entries
 from leaderboard.records.metrics import REWARD, Metric
@@ -28,33 +28,36 @@ def compare(a: Entry, b: Entry) -> Document:
             f"{a.name} is on the track {a.board}, and {b.name} on {b.board}. "
             "Only results under the same rules can be compared."
         )
-    b = replace(b, metric=a.metric)
+    a, b = on_one_scale([a, replace(b, metric=a.metric)])
     shared = [uri for uri in a.by_program if uri in b.by_program]
     if not shared:
         raise InputError(
             f"{a.name} ({', '.join(a.datasets) or 'no rows'}) and {b.name} "
             f"({', '.join(b.datasets) or 'no rows'}) have no program in common."
         )
-    if lacking := [entry.name for entry in (a, b) if not entry.values]:
+    if lacking := [entry.name for entry in (a, b) if not entry.scored.values]:
         raise InputError(
             f"{lacking[0]} has no record, and so no counts for --metric={a.metric.name}."
         )
-    metric, groups = a.metric, a.grouped(shared).values()
+    in_common = [_on(entry, shared, a, b) for entry in (a, b)]
+    metric, groups = a.metric, in_common[0].scored.groups.values()
+    geomean_a, geomean_b = (entry.score for entry in in_common)
+    if geomean_a is None or geomean_b is None:
+        raise InputError(
+            f"-Oz shrinks none of the programs that {a.name} and {b.name} share, so they have no "
+            "geomean. Compare them with --metric=oz_saving."
+        )
     shared, sizes = [uri for group in groups for uri in group], list(map(len, groups))
-    scores_a, scores_b = ([entry.program_scores[uri] for uri in shared] for entry in (a, b))
+    scores_a, scores_b = ([e.scored.by_program[uri] for uri in shared] for e in (a, b))
     labels = program_labels(shared)
     programs = [_program(a, b, uri, labels[uri]) for uri in shared]
     tally = Counter(program["winner"] for program in programs)
-    geomean_a, geomean_b = (
-        metric.mean(metric.mean(e.program_scores[uri] for uri in group) for group in groups)
-        for e in (a, b)
-    )
     paired = intervals.over_programs(scores_a, scores_b, metric, sizes)
-    runs_a, runs_b = ([entry.values[uri] for uri in shared] for entry in (a, b))
+    runs_a, runs_b = ([entry.scored.values[uri] for uri in shared] for entry in (a, b))
     rerun = intervals.over_runs(runs_a, runs_b, metric, sizes)
     name_a, name_b = caveats.marked_name(a), caveats.marked_name(b)
     differing = differences(Basis.of(a.header, a.rows), Basis.of(b.header, b.rows))
-    verdict = _verdict(a, b, len(shared), tally["tie"], paired)
+    verdict = _verdict(a, b, shared, tally["tie"], paired)
     if not differing.comparable:
         verdict = "cannot tell. They were not measured on the same programs with the same tools."
     notes = _notes(a, b, differing)
@@ -78,6 +81,9 @@ def compare(a: Entry, b: Entry) -> Document:
             "",
         ]
     )
+    published_a, published_b = (entry.published.score for entry in in_common)
+    if any(entry.differs_as_published for entry in in_common):
+        rows.append(["as published", metric.shown(published_a), metric.shown(published_b), "", ""])
     difference = _signed(metric, geomean_a - geomean_b)
     above_zero = ", with rewards above 0" if metric is REWARD else ""
     findings = [
@@ -98,6 +104,8 @@ def compare(a: Entry, b: Entry) -> Document:
         "b": name_b,
         "geomean_a": geomean_a,
         "geomean_b": geomean_b,
+        "published_a": published_a,
+        "published_b": published_b,
         "wins": tally["A"],
         "ties": tally["tie"],
         "losses": tally["B"],
@@ -111,23 +119,26 @@ def compare(a: Entry, b: Entry) -> Document:
         "metric": a.metric.name,
     }
     records = [{"entry_a": name_a, "entry_b": name_b, **program} for program in programs]
-    in_common = [
-        Entry(
-            e.name,
-            tuple(o for uri in shared for o in e.by_program[uri]),
-            header=replace(e.header, programs=tuple(shared)) if e.header and e.suite else None,
-            path=e.path,
-            metric=e.metric,
-        )
-        for e in (a, b)
-    ]
     # Both are drawn, even if the board would rank only one.
     drawn = [replace(line, group=Group.RANKED) for line in rank_entries(in_common) if line.entry]
     return Document("Comparison", sheets, records, content, drawn)
 
 
+def _on(entry: Entry, uris: list[str], a: Entry, b: Entry) -> Entry:
+    """The entry on these programs, weighed as `a` is, without any that `a` or `b` leaves out."""
+    return Entry(
+        entry.name,
+        tuple(one for uri in uris for one in entry.by_program[uri]),
+        header=replace(a.header, programs=tuple(uris)) if a.header and a.suite else None,
+        path=entry.path,
+        metric=entry.metric,
+        unshrunk=frozenset({*a.scored.left_out, *b.scored.left_out}),
+    )
+
+
 def _program(a: Entry, b: Entry, uri: str, label: str) -> dict[str, Any]:
     score_a, score_b = a.program_value(uri), b.program_value(uri)
+    assert score_a is not None and score_b is not None
     tied = math.isclose(score_a, score_b, rel_tol=_TIE)
     return {
         "program": label,
@@ -138,12 +149,20 @@ def _program(a: Entry, b: Entry, uri: str, label: str) -> dict[str, Any]:
     }
 
 
-def _verdict(a: Entry, b: Entry, programs: int, ties: int, paired: Interval | None) -> str:
+def _verdict(a: Entry, b: Entry, uris: list[str], ties: int, paired: Interval | None) -> str:
+    programs = len(uris)
     for entry in (a, b):
         if entry.discrepancy or entry.programs_with(Status.DOES_NOT_REPLAY):
             return f"cannot tell. The figures of {caveats.marked_name(entry)} are in doubt."
     if ties == programs:
         return "cannot tell them apart. They tie on every program."
+    for entry, other in ((a, b), (b, a)):
+        broken = [uri for uri in entry.programs_with(Status.BROKEN) if uri in uris]
+        if broken and a.metric is REWARD and all(other.scored.by_program[uri] > 0 for uri in uris):
+            return (
+                f"{other.name} is better. {entry.name} breaks {caveats.names(broken, most=3)}, "
+                "which makes its geomean 0."
+            )
     if programs == 1:
         return "cannot tell. One program says nothing about others."
     if paired is None:

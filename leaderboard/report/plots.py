@@ -15,10 +15,10 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from matplotlib.transforms import Bbox
 from numpy.typing import NDArray
 
-from leaderboard.board.entry import Entry, program_labels
-from leaderboard.board.standings import Group, Standing
+from leaderboard.board.entry import Entry, Outcome, program_labels
+from leaderboard.board.standings import Group, Standing, split_by_arithmetic
 from leaderboard.records.metrics import REWARD, Metric
-from leaderboard.records.record import Row
+from leaderboard.records.scoring import ScoredRow
 from leaderboard.report.run_summary import worst_status
 from leaderboard.report.sweep_plot import score_against_flag
 from llvm_env.verdict import Status
@@ -45,7 +45,7 @@ class Plot(NamedTuple):
 
 def draw(standings: Sequence[Standing], varied: Sequence[str] = ()) -> list[Plot]:
     """The plots that there is data for: of the ranked entries or, with none, of one dataset's."""
-    measured = [line for line in standings if line.entry and line.entry.values]
+    measured = [line for line in standings if line.entry and line.score is not None]
     lines = [line for line in measured if line.group is Group.RANKED] or [
         line
         for line in measured
@@ -53,12 +53,18 @@ def draw(standings: Sequence[Standing], varied: Sequence[str] = ()) -> list[Plot
     ]
     if not lines or lines[0].dataset == "cbench-v1" or lines[0].by_dataset:
         lines += [line for line in standings if line.group is Group.QUOTED]
+    lines, as_published = split_by_arithmetic(lines)
     entries = {_label(line): line.entry for line in lines if line.entry}
     metric = lines[0].metric if lines else REWARD
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         drawn = (
             ("score_against_time", "Score against search time", _score_against_time(lines)),
+            (
+                "published_against_time",
+                "Figures as published against search time",
+                _score_against_time(as_published, ", as published"),
+            ),
             ("heat_map", f"{metric.heading} by program and entry", _heat_map(entries, metric)),
             ("best_so_far", "Best so far against time", _best_so_far(entries, metric)),
             *(
@@ -102,24 +108,31 @@ def best_rewards(entry: Entry, times: NDArray[np.float64]) -> NDArray[np.float64
     """The score that the entry would have if each job were stopped at each of the times."""
 
     def of_program(uri: str) -> Any:
-        rows = (outcome.row for outcome in entry.by_program[uri] if outcome.row)
-        return np.mean([_additive(row, entry.metric, times) for row in rows], axis=0)
+        outcomes = entry.by_program[uri]
+        return np.mean([_additive(outcome, entry.metric, times) for outcome in outcomes], axis=0)
 
-    groups = entry.grouped(entry.by_program).values()
+    groups = entry.scored.groups.values()
     means = np.mean([sum(map(of_program, uris)) / len(uris) for uris in groups], axis=0)
     scores: NDArray[np.float64] = np.exp(means) if entry.metric.is_ratio else means
     return scores
 
 
-def _additive(row: Row, metric: Metric, times: NDArray[np.float64]) -> NDArray[np.float64]:
+def _additive(outcome: Outcome, metric: Metric, times: NDArray[np.float64]) -> NDArray[np.float64]:
     """The row's figure at each of the times. For a ratio, its logarithm."""
+    row, counts = outcome.row, outcome.counts
+    assert row and counts
+    # An env counts no debug calls.
+    counts = counts.without_debug_calls()
     # A smaller state that the policy passed by, or rejected as broken, was never its result.
     steps = [
-        (0.0, row.o0),
-        *((at, max(count, row.final)) for at, count in row.best_so_far if at < row.walltime),
-        (row.walltime, row.final),
+        (0.0, counts.o0),
+        *((at, max(count, counts.final)) for at, count in row.best_so_far if at < row.walltime),
+        (row.walltime, counts.final),
     ]
-    rewards = [metric.of(row.o0, row.oz, count) for _, count in steps]
+    rewards = [
+        ScoredRow("", counts._replace(final=count), outcome.verdict.failed).value(metric) or 0.0
+        for _, count in steps
+    ]
     if metric.is_ratio:
         rewards = [math.log(reward) if reward > 0 else -math.inf for reward in rewards]
     reached: NDArray[np.float64] = np.array(rewards)[
@@ -163,15 +176,15 @@ def _time_axes(width: float, x_label: str, y_label: str, metric: Metric) -> tupl
     return figure, axes
 
 
-def _score_against_time(lines: Sequence[Standing]) -> Figure | None:
-    scored = [(line, line.mean_seconds, line.geomean or 0.0) for line in lines if line.mean_seconds]
+def _score_against_time(lines: Sequence[Standing], kind_of_figure: str = "") -> Figure | None:
+    scored = [(line, line.mean_seconds, line.score or 0.0) for line in lines if line.mean_seconds]
     if not scored:
         return None
     floor = _lowest_on_scale([geomean for *_, geomean in scored]) - 0.01
     timed = [(line, (seconds, max(geomean, floor))) for line, seconds, geomean in scored]
-    figure, axes = _time_axes(
-        10, "Mean seconds a program (log scale)", lines[0].metric.score_title, lines[0].metric
-    )
+    metric = lines[0].metric
+    title = metric.score_title + kind_of_figure
+    figure, axes = _time_axes(10, "Mean seconds a program (log scale)", title, metric)
     times = [point[0] for _, point in timed]
     axes.set_xlim(min(times) / 4, max(times) * 6)
     axes.margins(y=0.1)
@@ -209,7 +222,7 @@ def _label_points(axes: Axes, timed: Sequence[tuple[Standing, tuple[float, float
     places = [(side, rise) for rise in (6, -7, 0, 16, -17, 26, -27, 36, -37) for side in (1, -1)]
     for line, point in timed:
         colour = _RED if line.mark else GREY if line.group is Group.QUOTED else "black"
-        geomean = line.geomean or 0.0
+        geomean = line.score or 0.0
         words = (
             _off_scale(_label(line), geomean, line.metric) if geomean < point[1] else _label(line)
         )
@@ -233,6 +246,7 @@ def _label_points(axes: Axes, timed: Sequence[tuple[Standing, tuple[float, float
 
 def _heat_map(entries: dict[str, Entry], metric: Metric) -> Figure | None:
     uris = sorted({uri for entry in entries.values() for uri in entry.by_program})
+    uris = [uri for uri in uris if not any(uri in e.scored.left_out for e in entries.values())]
     if not uris:
         return None
     rewards = np.array(

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from statistics import fmean
 
 from leaderboard.board import caveats
-from leaderboard.board.entry import Entry, Outcome, program_name, size_ratio
-from leaderboard.records.arithmetic import geomean
-from leaderboard.records.metrics import REWARD
+from leaderboard.board.entry import Entry, Outcome, program_name
+from leaderboard.records.metrics import OZ_RATIO, REWARD
 from leaderboard.records.record import Results
 from leaderboard.report.sheet import Sheet, number, seconds, to_terminal
 from llvm_env.verdict import Status
@@ -19,6 +18,7 @@ _HEADERS = (
 _WORST_FIRST = (
     Status.DOES_NOT_REPLAY,
     Status.BROKEN,
+    Status.POLICY_FAILED,
     Status.NOT_CHECKED,
     Status.SHAPE_ONLY,
     Status.PASSED,
@@ -44,28 +44,45 @@ def format_results(results: Results) -> str:
     return "\n\n".join(filter(None, parts))
 
 
+def mean_reward(entry: Entry) -> float | None:
+    """The arithmetic mean over the programs that count, for `--reward_aggregation=mean`."""
+    scored = entry.by_metric(REWARD.name).scored
+    means = [fmean(scored.values[uri]) for uris in scored.groups.values() for uri in uris]
+    return fmean(means) if means else None
+
+
 def worst_status(outcomes: Iterable[Outcome]) -> Status:
-    return min((outcome.verdict.status for outcome in outcomes), key=_WORST_FIRST.index)
+    return min((outcome.status for outcome in outcomes), key=_WORST_FIRST.index)
 
 
 def program_sheet(entry: Entry) -> Sheet:
     # A saving takes the place of the reward, which tells nothing where -Oz gains little.
     first = "Reward" if entry.metric.is_ratio else entry.metric.heading
     headers = [first if header == "Reward" else header for header in _HEADERS]
-    return Sheet("", headers, [_program_row(entry, uri) for uri in entry.by_program], (0, 8))
+    columns = (
+        entry.by_metric(REWARD.name) if entry.metric.is_ratio else entry,
+        entry.by_metric(OZ_RATIO.name),
+    )
+    return Sheet(
+        "", headers, [_program_row(entry, uri, columns) for uri in entry.by_program], (0, 8)
+    )
 
 
 def _datasets(entry: Entry) -> Sheet:
     rows = []
     for name, uris in entry.grouped(entry.by_program).items():
         part = Entry(name, tuple(one for uri in uris for one in entry.by_program[uri]))
-        figure, took = entry.metric.shown(entry.dataset_scores[name]), seconds(part.mean_seconds)
+        figure, took = (
+            entry.metric.shown(entry.scored.by_dataset.get(name)),
+            seconds(part.mean_seconds),
+        )
         rows.append([name, str(len(uris)), figure, took, caveats.behaviour_status(part)])
     headers = ("Dataset", "Programs", entry.metric.heading, "Seconds", "Behaviour")
     return Sheet("", headers, rows, (0, 4))
 
 
-def _program_row(entry: Entry, uri: str) -> list[str]:
+def _program_row(entry: Entry, uri: str, columns: Iterable[Entry]) -> list[str]:
+    """`columns` are the entry in each metric that is shown."""
     outcomes = entry.by_program[uri]
     rows = [outcome.row for outcome in outcomes if outcome.row]
     least, most = min(row.final for row in rows), max(row.final for row in rows)
@@ -75,10 +92,7 @@ def _program_row(entry: Entry, uri: str) -> list[str]:
         str(rows[0].o0),
         str(rows[0].oz),
         str(least) if least == most else f"{least}-{most}",
-        number(entry.program_reward(uri))
-        if entry.metric.is_ratio
-        else entry.metric.shown(entry.program_value(uri)),
-        number(geomean(map(size_ratio, rows))),
+        *(column.shown_value(uri) for column in columns),
         seconds(fmean(row.walltime for row in rows)),
         worst_status(outcomes),
         caveats.percent(entry.shares_reached.get(uri)),
@@ -86,7 +100,7 @@ def _program_row(entry: Entry, uri: str) -> list[str]:
 
 
 def _headline(entry: Entry) -> str:
-    if entry.score is None:
+    if not entry.outcomes:
         return "No results, so no geomean."
     mark = printable(caveats.breaks_mark(entry))
     reach = f"\nChecks reach:   {printable(caveats.reach(entry))}" if entry.shares_reached else ""
@@ -95,13 +109,13 @@ def _headline(entry: Entry) -> str:
         if entry.metric is REWARD
         else f"Counted:        {entry.unit}, on the track {printable(str(entry.board))}"
     )
-    if any(any(row.debug_calls) for row in entry.rows):
-        honest = entry.metric.shown(entry.without_debug_calls().score)
-        beside = f"With debug calls counted on neither side: {honest}\n{beside}"
-    datasets = f"{counted(len(entry.dataset_scores), 'dataset')} and " if entry.suite else ""
+    if entry.differs_as_published:
+        beside = f"As published:   {entry.metric.shown(entry.published.score)}\n{beside}"
+    groups = entry.scored.groups
+    datasets = f"{counted(len(groups), 'dataset')} and " if entry.suite else ""
+    programs = counted(sum(map(len, groups.values())), "program")
+    figure = f"{entry.metric.shown(entry.score)} over {datasets}{programs}" if groups else "none"
     return (
-        f"{entry.metric.score_title}: {entry.metric.shown(entry.score)} "
-        f"over {datasets}{counted(len(entry.by_program), 'program')}"
-        f"{f' ({mark})' if mark else ''}\n"
+        f"{entry.metric.score_title}: {figure}{f' ({mark})' if mark else ''}\n"
         f"{beside}\nMean walltime:  {seconds(entry.mean_seconds)} s{reach}"
     )

@@ -14,9 +14,7 @@ def score_against_flag(
     lines: Sequence[Standing], flag: str, others: Sequence[str]
 ) -> Figure | None:
     """A curve for each combination of the `others`' values."""
-    lines = [
-        line for line in lines if line.entry and line.entry.header and line.geomean is not None
-    ]
+    lines = [line for line in lines if line.entry and line.entry.header and line.score is not None]
     if not lines:
         return None
     values: list[Any] = list(dict.fromkeys(setting(line, flag) for line in lines))
@@ -34,7 +32,7 @@ def score_against_flag(
         axes.set_xscale("log")
     for name, own in curves.items():
         xs = [places[setting(line, flag)] for line in own]
-        ys = [(line.geomean or 0.0) * metric.scale for line in own]
+        ys = [(line.score or 0.0) * metric.scale for line in own]
         (curve,) = axes.plot(xs, ys, "o-" if are_numbers else "o", label=name)
         for x, y, line in zip(xs, ys, own, strict=True):
             if line.over_runs:

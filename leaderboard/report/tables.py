@@ -13,7 +13,7 @@ from leaderboard.board.entry import (
     program_labels,
     program_name,
 )
-from leaderboard.board.standings import Group, Standing
+from leaderboard.board.standings import Group, Standing, split_by_arithmetic
 from leaderboard.records.metrics import OZ_RATIO, OZ_SAVING, REWARD
 from leaderboard.records.record import Settings
 from leaderboard.report import columns
@@ -33,9 +33,10 @@ _REACHED_NOTE = (
     "execute, as the median over the programs where it was measured. A verdict says nothing of the "
     "rest."
 )
-_DEBUG_NOTE = (
-    "Calls that only describe variables to a debugger count as instructions, as in the papers, so "
-    "removing them passes for a saving. The figure with no debug calls counts them on neither side."
+_PUBLISHED_NOTE = (
+    "As published is CompilerGym's or the papers' own arithmetic, and ranks nothing. The score "
+    "differs in three ways: a broken row counts as unoptimized, debug calls count on neither side, "
+    "and a program that -Oz does not shrink is left out of a geomean."
 )
 _FORMULAS = {
     REWARD: "Reward is (O0 - final) / max(O0 - Oz, 1) in {}, so 1 matches -Oz. Oz / final is "
@@ -44,17 +45,21 @@ _FORMULAS = {
     OZ_SAVING: "A program's figure is (Oz - final) / Oz in {}, as a percentage.",
 }
 _USUAL_COLUMNS = (
-    *("rank", "name", "dataset", "score", "no_debug", "over_programs", "over_runs"),
+    *("rank", "name", "dataset", "score", "published", "over_programs", "over_runs"),
     *("oz_over_final", "seconds", "cores", "repetitions", "best_of", "behaviour", "reached"),
     *("copy", "trained"),
 )
 _SUITE_COLUMNS = (
-    *("rank", "name", "dataset", columns.EACH_DATASET, "score", "no_debug", "over_programs"),
+    *("rank", "name", "dataset", columns.EACH_DATASET, "score", "published", "over_programs"),
     *("seconds", "cores", "best_of", "broken"),
 )
-_HEADLINE_COLUMNS = (
-    *("rank", "name", "score", "over_programs", "seconds", "cores", "repetitions"),
-    *("behaviour", "reached", "trained"),
+_BESIDE_QUOTES_COLUMNS = (
+    "name",
+    "source",
+    columns.EACH_DATASET,
+    "published",
+    "seconds",
+    "behaviour",
 )
 _FLAGS = tuple(field.name for field in fields(Settings))
 
@@ -78,15 +83,18 @@ def leaderboard(
         ("Not ranked: other datasets", (Group.OTHER_DATASET,), {"rank"}),
     )
     asked = columns.resolved(chosen_columns, columns.available(standings, _FLAGS))
+    beside_scores, as_published = split_by_arithmetic(standings)
     sheets = []
     for title, groups, hidden in sections:
-        own = [line for line in standings if line.group in groups]
+        own = [line for line in beside_scores if line.group in groups]
         for board, metric in dict.fromkeys((line.board, line.metric) for line in own):
             lines = [line for line in own if (line.board, line.metric) == (board, metric)]
             keys = asked or [key for key in _usual(lines, varied) if key not in hidden]
             sheets.append(_sheet(title + _of(board), lines, keys, _notes(lines)))
+        if as_published and Group.QUOTED in groups:
+            sheets.append(_beside_quotes(as_published))
     sheets.append(Sheet("Reading the table", notes=_legend(standings)))
-    records = [_record(line, varied) for line in standings]
+    records = [_record(line, varied, not as_published) for line in standings]
     if asked:
         records = [
             _narrowed(record, asked, line) for record, line in zip(records, standings, strict=True)
@@ -104,7 +112,7 @@ def _usual(lines: Sequence[Standing], varied: Sequence[str]) -> list[str]:
         _SUITE_COLUMNS if of_a_suite else _USUAL_COLUMNS, columns.available(lines, ())
     )
     empty = {
-        "no_debug": all(line.without_debug_calls is None for line in lines),
+        "published": not any(line.differs_as_published for line in lines),
         "best_of": all(line.best_of[1] < 2 for line in lines),
         "oz_over_final": lines[0].metric is OZ_RATIO,
     }
@@ -112,19 +120,10 @@ def _usual(lines: Sequence[Standing], varied: Sequence[str]) -> list[str]:
     return [key for key in keys if not empty.get(key)]
 
 
-def headline(standings: Sequence[Standing]) -> Sheet:
-    """The ranked and quoted lines, with few columns."""
-    lines = [line for line in standings if line.group in (Group.RANKED, Group.QUOTED)]
-    notes = ["Entries of ours that break a program are left out."]
-    if any(line.group is Group.QUOTED for line in lines):
-        notes.append(_QUOTED_NOTE)
-    if any(line.local_copy for line in lines):
-        notes.append("Ranked lines were measured on a local copy of cBench, not the official one.")
-    if any(line.share_reached is not None for line in lines):
-        notes.append(_REACHED_NOTE)
-    if any(line.entry and line.entry.other_builds for line in lines):
-        notes.append("Some verdicts were reached on another build of the same programs.")
-    return _sheet("The best entries", lines, _HEADLINE_COLUMNS, notes)
+def _beside_quotes(lines: Sequence[Standing]) -> Sheet:
+    keys = columns.resolved(_BESIDE_QUOTES_COLUMNS, columns.available(lines, ()))
+    quoted = [line for line in lines if line.group is Group.QUOTED]
+    return _sheet("As published, beside the quoted figures", lines, keys, _notes(quoted))
 
 
 def by_program(standings: Sequence[Standing], dataset: str) -> Document:
@@ -188,8 +187,8 @@ def _legend(standings: Sequence[Standing]) -> list[str]:
         if top.suite
         else _REACHED_NOTE,
     ]
-    if any(line.without_debug_calls is not None for line in standings):
-        notes.append(_DEBUG_NOTE)
+    if any(line.differs_as_published for line in standings):
+        notes.append(_PUBLISHED_NOTE)
     if any(line.oz_over_final_estimated for line in standings):
         notes.append(
             "A plain CSV holds no instruction counts: a figure after ~ is worked out from its "
@@ -206,7 +205,8 @@ def _legend(standings: Sequence[Standing]) -> list[str]:
     return notes
 
 
-def _record(line: Standing, varied: Sequence[str]) -> dict[str, Any]:
+def _record(line: Standing, varied: Sequence[str], has_a_score: bool) -> dict[str, Any]:
+    """`has_a_score` says whether a quoted figure may stand among the scores."""
     programs, runs = line.over_programs or (None, None), line.over_runs or (None, None)
     broken, run = line.entry.broken_and_run if line.entry else (0, 0)
     return {
@@ -233,7 +233,8 @@ def _record(line: Standing, varied: Sequence[str]) -> dict[str, Any]:
         "median_share_reached": line.share_reached,
         **line.board._asdict(),
         "metric": line.metric.name,
-        "score": line.geomean,
+        "score": line.score if line.entry or has_a_score else None,
+        "published": line.published,
         "score_with_no_debug_calls": line.without_debug_calls,
         "best_of": line.best_of[1] or None,
         "broken": broken if run else None,
@@ -246,6 +247,7 @@ def _record(line: Standing, varied: Sequence[str]) -> dict[str, Any]:
 # The fields behind each column that has none of its own name.
 _FIELDS = {
     "name": ("entry",),
+    "source": ("group",),
     "no_debug": ("score_with_no_debug_calls",),
     "over_programs": ("ci95_over_programs_low", "ci95_over_programs_high"),
     "over_runs": ("ci95_over_runs_low", "ci95_over_runs_high"),
@@ -274,9 +276,10 @@ def _flat(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _geomean_reward(line: Standing) -> float | None:
+    """Like a CSV's `reward`, it is as CompilerGym computes it."""
     if line.metric is REWARD:
-        return line.geomean
-    return line.entry.by_metric(REWARD.name).score if line.entry else None
+        return line.published
+    return line.entry.by_metric(REWARD.name).published.score if line.entry else None
 
 
 def _program_record(
@@ -289,7 +292,7 @@ def _program_record(
         "entry_behaviour": line.behaviour,
         "dataset": dataset_name(uri),
         "program": program_name(uri),
-        "reward": entry.program_reward(uri),
+        "reward": alone.published.program_value(uri),
         "oz_over_final": alone.oz_over_final,
         "mean_seconds": alone.mean_seconds,
         "repetitions": len(outcomes),
@@ -298,14 +301,17 @@ def _program_record(
         "share_reached": evidence.share if evidence else None,
         "checked_on_another_build": uri in entry.other_builds,
         "metric": entry.metric.name,
-        "score": entry.program_value(uri) if entry.values else None,
+        "score": entry.program_value(uri),
+        "published": entry.published.program_value(uri),
     }
 
 
 def _reward_sheet(dataset: str, entries: list[tuple[Standing, Entry]]) -> Sheet:
     headers, rows = _grid(dataset, entries, reward_cell)
-    scores = (line.metric.shown(line.geomean) for line, _ in entries)
+    scores = (line.metric.shown(line.score) for line, _ in entries)
     rows.append([entries[0][0].metric.mean_name, *scores])
+    if any(line.differs_as_published for line, _ in entries):
+        rows.append(["as published", *(line.metric.shown(line.published) for line, _ in entries)])
     notes = _notes([line for line, _ in entries])
     first = entries[0][0]
     title = f"{first.metric.heading} by program on {dataset}{_of(first.board)}"
@@ -344,5 +350,5 @@ def _grid(
 
 def reward_cell(entry: Entry, uri: str) -> str:
     status = worst_status(entry.by_program[uri])
-    reward = entry.metric.shown(entry.program_value(uri) if entry.values else None)
-    return f"({status}) {reward}" if status in (Status.BROKEN, Status.DOES_NOT_REPLAY) else reward
+    failures = (Status.BROKEN, Status.DOES_NOT_REPLAY, Status.POLICY_FAILED)
+    return f"({status}) {entry.shown_value(uri)}" if status in failures else entry.shown_value(uri)

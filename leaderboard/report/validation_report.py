@@ -2,15 +2,15 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from statistics import fmean
 
 from leaderboard.board import caveats
 from leaderboard.board.entry import Entry, Outcome
 from leaderboard.checks.validation import Validated
-from leaderboard.records.metrics import METRICS, REWARD, Metric
+from leaderboard.records.metrics import METRICS, REWARD
 from leaderboard.records.record import Header
+from leaderboard.report.run_summary import mean_reward
 from llvm_env.verdict import Evidence, Status
 from llvm_env.wording import counted, printable
 
@@ -36,37 +36,29 @@ def format_row(result: Validated, name_width: int) -> str:
 def format_summary(
     name: str, results: Sequence[Validated], aggregation: str, header: Header | None = None
 ) -> str:
-    """Every row counts in the means, whatever its verdict."""
+    """The score is the replay's. The figure that the file claims stands beside it."""
     results = sorted(results, key=lambda result: result.index)
-    written = [result.row.reward for result in results]
-    replayed = _entry(name, results, [result.replayed_reward for result in results])
-    # A file of sequences alone claims no score.
-    entry = replayed if set(written) == {None} else _entry(name, results, written)
+    metric = METRICS[header.metric] if header else REWARD
+    entry = Entry(name, tuple(map(_outcome, results)), header, metric=metric)
     counts = Counter(result.verdict.status for result in results)
     tally = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
     rows = "1 row" if len(results) == 1 else f"{len(results)} rows"
-    label = "Geomean reward" if aggregation == "geomean" else "Mean reward"
-    lines = [
-        f"{caveats.marked_name(entry)}: {rows}: {tally}",
-        f"{label}: {_aggregate(entry, aggregation):.4f}",
-    ]
-    if entry is replayed:
-        lines[-1] += " as replayed"
-    elif counts[Status.DOES_NOT_REPLAY] or None in written:
-        lines[-1] += f" as written, {_aggregate(replayed, aggregation):.4f} as replayed"
-    metric = METRICS[header.metric] if header else REWARD
+    lines = [f"{caveats.marked_name(entry)}: {rows}: {tally}"]
     if metric is not REWARD:
-        figure = metric.shown(_replayed_score(results, metric, header))
-        lines.insert(1, f"{metric.score_title}: {figure} as replayed")
+        figure = _beside_published(entry, lambda one: one.score)
+        lines.append(f"{metric.score_title}: {figure} as replayed")
+    lines.append(_reward_line(entry.by_metric(REWARD.name), aggregation))
     if entry.mean_seconds is not None:
         lines.append(f"Mean walltime: {entry.mean_seconds:.3f} s")
     if entry.shares_reached:
         lines.append(f"Reached by the runs: {caveats.reach(entry)}")
 
-    lines += caveats.disqualifications(replace(entry, header=header)) + caveats.run_caveats(entry)
+    lines += caveats.disqualifications(_as_claimed(entry)) + caveats.run_caveats(
+        replace(entry, header=None)
+    )
     if changed := sorted({result.row.benchmark for result in results if _other_module(result)}):
         lines.append(f"The module here is not the recorded one for {caveats.names(changed)}.")
-    if aggregation == "geomean" and metric is REWARD:
+    if aggregation == "geomean":
         lines += caveats.arithmetic_caveats(entry)
     lines += caveats.not_checked(entry, "Not checked:")
     lines += caveats.reservations(entry)
@@ -125,25 +117,34 @@ def _cut_down(result: Validated) -> str:
     return f"still breaks with{unfinished}: {flags}"
 
 
-def _entry(name: str, results: Sequence[Validated], rewards: Sequence[float | None]) -> Entry:
+def _outcome(result: Validated) -> Outcome:
+    """It has the claimed reward, and the replay's counts, which are what is scored."""
+    row, counts = result.row, result.replayed.counts if result.replayed else None
+    return Outcome(*row[:4], result.verdict, replayed=counts)
+
+
+def _as_claimed(entry: Entry) -> Entry:
+    """A file of sequences alone claims no reward, and so has none missing."""
+    claims_any = any(one.reward is not None for one in entry.outcomes)
     outcomes = (
-        Outcome(one.row.benchmark, reward, one.row.walltime, one.row.commandline, one.verdict)
-        for one, reward in zip(results, rewards, strict=True)
+        one._replace(reward=one.reward if claims_any else 0.0, replayed=None)
+        for one in entry.outcomes
     )
-    return Entry(name, tuple(outcomes))
+    return replace(entry, outcomes=tuple(outcomes))
 
 
-def _replayed_score(results: Sequence[Validated], metric: Metric, header: Header | None) -> float:
-    """A sequence that fails counts as unoptimized."""
-    values: dict[str, list[float]] = {}
-    for found in filter(None, (result.replayed for result in results)):
-        final = found.o0 if found.final is None else found.final
-        values.setdefault(found.benchmark, []).append(metric.of(found.o0, found.oz, final))
-    groups = Entry("", (), header).grouped(values).values()
-    return metric.mean(metric.mean(metric.mean(values[uri]) for uri in uris) for uris in groups)
+def _reward_line(entry: Entry, aggregation: str) -> str:
+    label = "Mean" if aggregation == "mean" else "Geomean"
+    mean = mean_reward if aggregation == "mean" else lambda one: one.score
+    blanks = [one.reward is None for one in entry.outcomes]
+    if all(blanks):
+        return f"{label} reward: {_beside_published(entry, mean)} as replayed"
+    if not any(blanks) and not entry.programs_with(Status.DOES_NOT_REPLAY):
+        return f"{label} reward: {_beside_published(entry, mean)}"
+    written, replayed = (REWARD.shown(mean(one.published)) for one in (_as_claimed(entry), entry))
+    return f"{label} reward: {written} as written, {replayed} as replayed"
 
 
-def _aggregate(entry: Entry, aggregation: str) -> float:
-    if aggregation == "mean":
-        return fmean(map(fmean, entry.rewards.values()))
-    return entry.score or 0.0
+def _beside_published(entry: Entry, mean: Callable[[Entry], float | None]) -> str:
+    score, published = (entry.metric.shown(mean(one)) for one in (entry, entry.published))
+    return score if score == published else f"{score} ({published} as published)"

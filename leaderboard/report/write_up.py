@@ -76,14 +76,13 @@ def _results(entry: Entry) -> str:
 def _table_row(entry: Entry, line: Standing, facts: Facts) -> str:
     home = f"leaderboard/llvm_instcount/{quote(facts.folder, errors='replace')}"
     started = entry.header.started if entry.header else ""
-    marks = "; ".join(filter(None, (line.mark, "local copy" if facts.local_copy else "")))
     cells = (
         markdown(facts.authors) or BLANK,
-        markdown(f"{facts.title} ({marks})" if marks else facts.title),
+        markdown(f"{facts.title} (local copy)" if facts.local_copy else facts.title),
         f"[write-up]({home}/README.md), [results]({home}/results.csv)",
         markdown((started or datetime.now(UTC).isoformat())[:7]),
         f"{line.mean_seconds:,.3f}s",
-        f"{number(line.geomean, 3)}×",
+        f"{number(line.published, 3)}×",
     )
     return f"| {' | '.join(cells)} |\n"
 
@@ -106,9 +105,8 @@ def _write_up(entry: Entry, line: Standing, facts: Facts, command: str) -> str:
         "What range of values were considered for the above parameters?": BLANK,
         "Is the policy deterministic?": _determinism(entry),
     }
-    title = f"{facts.title} ({line.mark})" if line.mark else facts.title
     parts = [
-        f"# {markdown(title)}",
+        f"# {markdown(facts.title)}",
         *(f"**{question}**\n{answer}" for question, answer in answers.items()),
         "## Description",
         f"{BLANK}: the approach, in enough detail to repeat it.",
@@ -127,7 +125,7 @@ def _programs(entry: Entry, line: Standing) -> Sheet:
         evidence = entry.evidence(uri) or Evidence(runs=0)
         checked = (worst_status(outcomes), str(evidence.runs), caveats.percent(evidence.share))
         rows.append([program_name(uri), reward_cell(entry, uri), *checked])
-    rows.append(["geomean", number(line.geomean), "", "", ""])
+    rows.append(["geomean", number(line.score), "", "", ""])
     headers = ("Program", "Reward", "Behaviour", "Runs checked", "Code reached")
     note = (
         "In each run, the result was held against the unoptimized program. Code reached is the "
@@ -137,10 +135,11 @@ def _programs(entry: Entry, line: Standing) -> Sheet:
 
 
 def _figures(line: Standing) -> str:
+    score = f" passboard's score is {number(line.score, 3)}." if line.differs_as_published else ""
     return (
-        f"geomean reward {number(line.geomean, 3)}× over {counted(line.programs, 'program')} of "
+        f"geomean reward {number(line.published, 3)}× over {counted(line.programs, 'program')} of "
         f"{markdown(line.dataset)}, {counted(line.repetitions[0], 'repetition')} each, "
-        f"with a mean walltime of {line.mean_seconds:,.3f} s."
+        f"with a mean walltime of {line.mean_seconds:,.3f} s.{score}"
     )
 
 

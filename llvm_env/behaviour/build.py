@@ -91,6 +91,8 @@ def link_object(
         r"std::|operator (new|delete)|__(cxa|cxx|gxx|dynamic_cast)", errors
     ):
         errors = errors_of([*link, "-lstdc++"], tools, give_up)
+    if missing := re.search(r"cannot find (-l\S+|\S+\.o\b)", errors):
+        raise MachineFault(f"the linker cannot find {missing[1].rstrip(':')}")
     if errors:
         raise ModuleRejected(f"does not link: {_first_cause(errors)}")
     shutil.rmtree(tools)

@@ -293,6 +293,8 @@ class Checker:
     def _learn(self, index: int, first: Conduct, scratch: Path, give_up: GiveUp) -> None:
         """From a first run of the original on: run it again, and trace it if it proves anything."""
         expected: Conduct | str
+        if "error while loading shared libraries" in first.last_words:
+            raise MachineFault(first.last_words.partition(": ")[2])
         if first.failure:
             said = f", saying {first.last_words!r}" if first.last_words else ""
             expected = f"the original {first.failure}{said}"

@@ -12,7 +12,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from llvm_env.behaviour.build import EXECUTABLE
-from llvm_env.behaviour.limited_run import OUTSIDE_SIGNALS, Ending, Limits, disk_usage, run_limited
+from llvm_env.behaviour.limited_run import (
+    OUTSIDE_SIGNALS,
+    Ending,
+    Limits,
+    MachineFault,
+    disk_usage,
+    run_limited,
+)
 from llvm_env.program import Invocation
 
 # Nothing of the user's environment reaches the program, so a verdict does not depend on it.
@@ -96,6 +103,8 @@ def observe(
     give_up: Callable[[], bool],
 ) -> Conduct:
     """Run the executable in the folder `built`, among fresh copies of its input files."""
+    if not invocation.runner and os.statvfs(built).f_flag & os.ST_NOEXEC:
+        raise MachineFault("the temporary folder is mounted noexec (TMPDIR moves it)")
     with tempfile.TemporaryDirectory(dir=built, ignore_cleanup_errors=True) as name:
         folder = Path(name)
         work = folder / "work"

@@ -1,18 +1,13 @@
 """CompilerGym's LLVM env, watched by a meter. Imported once compiler_gym can be."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable
 from typing import Any
 
 from compiler_gym.envs.llvm import LlvmEnv
 
 from llvm_env.actions import FLAGS
 from llvm_env.compilergym.fork_watch import ForkWatch
-from llvm_env.errors import EngineFault
 from llvm_env.job_context import Meter
-from llvm_env.native.caution import DISTRUSTED
-from llvm_env.native.pool import EnginePool
-from llvm_env.program import Program
 
 
 class MeteredLlvmEnv(LlvmEnv):  # type: ignore[misc]
@@ -28,24 +23,6 @@ class MeteredLlvmEnv(LlvmEnv):  # type: ignore[misc]
     @property
     def cost(self) -> int:
         return int(self.observation["IrInstructionCount"])
-
-    def with_caution(self, actions: Sequence[int]) -> tuple[int, tuple[int, ...]] | None:
-        """What the best prefix removes, and that prefix, once distrusted passes are left out.
-
-        None when no pass is in doubt. The engine works it out, since CompilerGym cannot.
-        """
-        if not any(FLAGS[action] in DISTRUSTED for action in actions):
-            return None
-        with EnginePool(1) as pool, suppress(EngineFault):
-            best: tuple[int, tuple[int, ...]] = 0, ()
-            start = state = pool.open(Program("", "", self.benchmark.proto.program.contents))[0]
-            kept = []
-            for action in actions:
-                before, state = state, pool.step(state, action, cautious=True)
-                kept += [action] * (state.key != before.key)
-                if start.count - state.count > best[0]:
-                    best = start.count - state.count, tuple(kept)
-        return best
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:
         observation = super().reset(*args, **kwargs)

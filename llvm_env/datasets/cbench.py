@@ -10,6 +10,7 @@ from llvm_env.datasets.dataset import DatasetUnavailable
 from llvm_env.datasets.names import resolve_name
 from llvm_env.program import Program
 from llvm_env.system.cache import cache_dir
+from llvm_env.verdict import UNFINISHED
 
 NAME = "cbench-v1"
 PROGRAMS = (
@@ -75,7 +76,7 @@ class CBenchDataset:
         inputs = inputs_folder() if inputs_folder().is_dir() else None
         run = cbench_runs.run_spec(name, inputs)
         if self.inputs_failure and not run.invocations:
-            reason = f"cBench's inputs could not be installed: {self.inputs_failure}"
+            reason = f"{UNFINISHED}: cBench's inputs could not be installed: {self.inputs_failure}"
             run = dataclasses.replace(run, unavailable=reason)
         return Program(NAME, name, bitcode, self.local_copy, run)
 

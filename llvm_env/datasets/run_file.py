@@ -2,14 +2,13 @@
 
 import re
 import shlex
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from llvm_env.errors import InputError
 from llvm_env.program import Elsewhere, Invocation, RunSpec
-from llvm_env.system.user_files import MIB, as_utf8, read_bytes
+from llvm_env.system.user_files import MIB, as_utf8, parse_toml, read_bytes
 from llvm_env.wording import suggestion
 
 VERSION = 1
@@ -34,11 +33,11 @@ class _Mistake(Exception):
 def read_run_file(path: Path) -> RunFile:
     data = as_utf8(read_bytes(path, MAX_RUN_FILE_BYTES))
     try:
-        return _parse(tomllib.loads(data.decode()), path)
+        return _parse(parse_toml(data.decode()), path)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. Text goes in straight quotes, and paths take"
             ' forward slashes: args = ["data/input.txt"]'
@@ -97,7 +96,7 @@ def _invocation(run: dict[str, Any], folder: Path) -> Invocation:
     env = run.get("env", {})
     if not isinstance(env, dict) or not all(re.fullmatch(r"[^=\0]+", name) for name in env):
         raise _Mistake('env must be a table, such as env = { MODE = "fast" }.')
-    always = run.get("always", False)
+    always = run.get("always", True)
     if not isinstance(always, bool):
         raise _Mistake(f"always is true or false, without quotes, and not {always!r}.")
     return Invocation(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from llvm_env.actions import FLAGS
 from llvm_env.compiler import BlockGraph
 from llvm_env.errors import InputError
+from llvm_env.guard import Guard
 from llvm_env.learning.programl import ProgramGraph, program_graph
 from llvm_env.passes import MAX_SEQUENCE_LENGTH, PassList
 from llvm_env.protocol import Env
@@ -100,10 +101,11 @@ class Observation:
 
 
 class Episode:
-    """Plays a task on an env, from the state that the env is in."""
+    """Plays a task on an env, from the state that the env is in, and through the guard if any."""
 
-    def __init__(self, env: Env, task: Task) -> None:
+    def __init__(self, env: Env, task: Task, guard: Guard | None = None) -> None:
         self.env = env
+        self.guard = guard or Guard(env, on=False)
         self.task = task
         self.choices: list[int] = []
         self.rewards: list[float] = []
@@ -111,6 +113,8 @@ class Episode:
         self.changes: list[bool] = []
         # Why a pass ended the episode early. Empty when none did.
         self.fault = ""
+        # Whether the guard kept the last step's pass from running.
+        self.withheld = False
         self._actions = PassList(env.action_space.flags).parse_flags(task.flags)
         self._mask = np.ones(len(task.flags), dtype=np.bool_)
         self._steps_without_reward = 0
@@ -132,7 +136,8 @@ class Episode:
 
     def step(self, choice: int) -> float:
         """Runs one pass and returns its reward. A pass that fails earns nothing."""
-        _, reward, failed, info = self.env.step(self._actions[choice])
+        _, reward, failed, info = self.guard.step(self.env, self._actions[choice])
+        self.withheld = "withheld" in info
         changed = not failed and not info.get("action_had_no_effect")
         if failed:
             self.fault = str(info.get("error_details") or "The compiler ended the episode.")

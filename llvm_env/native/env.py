@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from llvm_env import toolchain
 from llvm_env.compiler import State
 from llvm_env.job_context import Meter
-from llvm_env.native.caution import DISTRUSTED
 from llvm_env.native.forks import Score
 from llvm_env.native.observations import FROM_ENGINE
 from llvm_env.native.pool import EnginePool
@@ -56,8 +55,6 @@ class NativeEnv(PooledEnv[EnginePool]):
 
     def _score(self, actions: list[int]) -> Score | None:
         if not self._is_trial or len(actions) != 1 or self.observation_space:
-            return None
-        if self.cautious and self.pool.passes.flags[actions[0]] in DISTRUSTED:
             return None
         return self.pool.score(self._state, actions[0], self.deadline)
 

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Self
 
-from llvm_env.actions import PASSES
+from llvm_env.actions import DISTRUSTED, PASSES
 from llvm_env.compiler import Estimate, State
 from llvm_env.errors import EngineFault, InputError
 from llvm_env.native.baselines import remembered_count
-from llvm_env.native.caution import DISTRUSTED, SAFE_NEWGVN, cautious_step
 from llvm_env.native.forks import NEVER_SHRINKING, ForkScorer, Score
+from llvm_env.native.guard import SAFE_NEWGVN, guarded_step
 from llvm_env.native.lease import Lease, Lender, take_slot
 from llvm_env.native.process import EngineProcess, Op
 from llvm_env.native.states import SMALLEST_TRIAL, TransitionCache
@@ -149,14 +149,14 @@ class EnginePool:
         action: int,
         deadline: float | None = None,
         trial: bool = False,
-        cautious: bool = False,
+        guarded: bool = False,
     ) -> State:
         """`trial` says that `state` is likelier to be needed next than the result is.
 
-        If `cautious`, a pass that caution.py distrusts here does nothing.
+        If `guarded`, a pass that guard.py distrusts here does nothing.
         """
-        if cautious:
-            return cautious_step(self, state, action, deadline, trial)
+        if guarded:
+            return guarded_step(self, state, action, deadline, trial)
         if cached := self.cache.get(state, action):
             return cached
         return self.cache.put(state, action, self.leap(state, (action,), deadline, trial))
@@ -164,7 +164,7 @@ class EnginePool:
     def leap(
         self, state: State, actions: Sequence[int], deadline: float | None, trial: bool = False
     ) -> State:
-        """Several steps at once, with no cache and no caution. Only the end is hashed and verified,
+        """Several steps at once, with no cache and no guard. Only the end is hashed and verified,
         which for each step would take about as long as its pass."""
         with self._lend_holder(state, deadline) as lease:
             slot = self._revive(lease, state)
@@ -187,7 +187,7 @@ class EnginePool:
         return result if key != state.key else state
 
     def run_whole(
-        self, state: State, actions: Sequence[int], deadline: float | None, cautious: bool
+        self, state: State, actions: Sequence[int], deadline: float | None, guarded: bool
     ) -> tuple[tuple[int, ...], State] | None:
         return None
 
@@ -225,12 +225,12 @@ class EnginePool:
         rival: Sequence[int] = (),
         patience: float = 0.0,
         deadline: float | None = None,
-        cautious: bool = False,
+        guarded: bool = False,
     ) -> Estimate | None:
         """The count after function-local `actions`, from results remembered by function.
 
         It can be off by a few instructions. It gives up and returns None when a function grows
-        fourfold. If `cautious`, it passes over what caution.py never uses, and gives up on a NewGVN
+        fourfold. If `guarded`, it passes over what guard.py never uses, and gives up on a NewGVN
         that `step` would leave out. `rival` and `patience` are kept for programs that pass them.
         """
         self.keep(state, deadline)
@@ -242,7 +242,7 @@ class EnginePool:
                 lease.set_base(state.recipe[0])
                 lease.ask(Op.OPEN_SKETCH, slot)
             sketches[state.key] = slot
-            request = _ESTIMATE_REQUEST.pack(cautious) + self._encoded(actions)
+            request = _ESTIMATE_REQUEST.pack(guarded) + self._encoded(actions)
             reply = lease.ask(Op.ESTIMATE, slot, request, self._pass_timeout)
             count, passes_run, dropped_sketches = _ESTIMATE_REPLY.unpack_from(reply)
             if dropped_sketches:

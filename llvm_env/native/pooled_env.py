@@ -50,7 +50,6 @@ class PooledEnv(Generic[_Pool]):
         self.start, self._oz = pool.open(program)
         self.reward_scale = max(pool.cost(self.start) - self._oz, 1)
         self.deadline: float | None = None
-        self.cautious = False
         self.reset()
 
     @property
@@ -164,9 +163,7 @@ class PooledEnv(Generic[_Pool]):
                 break
             trial, self._is_trial = self._is_trial, False
             try:
-                self._state = self.pool.step(
-                    self._state, action, self.deadline, trial, self.cautious
-                )
+                self._state = self.pool.step(self._state, action, self.deadline, trial)
                 self.actions.append(action)
             except EngineFault as fault:
                 self._fail(str(fault))

@@ -35,7 +35,7 @@ class Op(enum.IntEnum):
     BLOCK_GRAPH = 9
     LOCAL_ACTIONS = 10  # -> the actions that work on one function at a time
     OPEN_SKETCH = 11  # the slot then holds a sketch of the base
-    ESTIMATE = 12  # cautious?, actions -> count, passes run, dropped?, changed
+    ESTIMATE = 12  # guarded?, actions -> count, passes run, dropped?, changed
     FORGET = 13
     BITCODE_AT_OZ = 14  # program -> bitcode
     TRIAL = 15  # as STEP, but in a fork of the process, so the slot keeps its module

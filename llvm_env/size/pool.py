@@ -135,16 +135,16 @@ class SizePool:
         action: int,
         deadline: float | None = None,
         trial: bool = False,
-        cautious: bool = False,
+        guarded: bool = False,
     ) -> State:
-        if cautious and action in self.distrusted:
+        if guarded and action in self.distrusted:
             return state
         return self.leap(state, (action,), deadline, trial)
 
     def run_whole(
-        self, state: State, actions: Sequence[int], deadline: float | None, cautious: bool
+        self, state: State, actions: Sequence[int], deadline: float | None, guarded: bool
     ) -> tuple[tuple[int, ...], State] | None:
-        trusted = tuple(one for one in actions if not cautious or one not in self.distrusted)
+        trusted = tuple(one for one in actions if not guarded or one not in self.distrusted)
         return trusted, self.leap(state, trusted, deadline)
 
     def leap(
@@ -203,14 +203,14 @@ class SizePool:
         actions: Sequence[int],
         *,
         deadline: float | None = None,
-        cautious: bool = False,
+        guarded: bool = False,
     ) -> Estimate | None:
         """The size after `actions`, from snapshots of the modules on the way to earlier ones.
 
         A snapshot can drift from a replay by a few bytes. None when the module grows fourfold.
         """
         trusted = [
-            at for at, one in enumerate(actions) if not cautious or one not in self.distrusted
+            at for at, one in enumerate(actions) if not guarded or one not in self.distrusted
         ]
         stride = 1 if state.count < _LARGE else _STEPS_AT_A_TIME
         runs = [trusted[first : first + stride] for first in range(0, len(trusted), stride)]

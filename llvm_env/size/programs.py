@@ -10,6 +10,7 @@ from llvm_env.program import Program, RunSpec
 from llvm_env.size.target import Target, find_target, same_system
 from llvm_env.toolchain import build_cache, llvm22
 from llvm_env.toolchain.tools import complaint, run_tool
+from llvm_env.verdict import UNFINISHED
 
 _NAMED_CPU = re.compile(rb' "target-cpu"="([^"]*)"')
 
@@ -76,7 +77,8 @@ def _run(target: Target, run: RunSpec) -> RunSpec:
                 continue
             tools = [command[0] for command in (way.link, way.runner)]
             if missing := [tool for tool in tools if not shutil.which(tool)]:
-                return RunSpec(unavailable=f"its run file names {missing[0]}, which is not here")
+                why = f"its run file names {missing[0]}, which is not here"
+                return RunSpec(unavailable=f"{UNFINISHED}: {why}")
             # A checked program gets a PATH of its own.
             runner = (str(shutil.which(way.runner[0])), *way.runner[1:])
             runs = tuple(replace(one, runner=runner) for one in run.invocations)

@@ -80,6 +80,10 @@ class Steps(PassList):
     def __init__(self, target: Target, pipelines: dict[str, str] = PIPELINES) -> None:
         super().__init__(pipelines)
         self.target = target
+        # Every function is marked minsize, under which LLVM copies no loop's header.
+        self.redundant = dict(
+            zip(self.known("-loop-rotate-copying"), self.known("-loop-rotate"), strict=False)
+        )
         self.texts = tuple(pipelines.values())
         self.names = tuple(text.removesuffix(",invalidate<globals-aa>") for text in self.texts)
         self._by_text = {text: action for action, text in enumerate(self.texts)}

@@ -1,13 +1,26 @@
 """Read a user's file within a size limit."""
 
 import json
+import re
+import tomllib
 from pathlib import Path
+from typing import Any
 
 from llvm_env.errors import InputError
 
 MIB = 2**20
 # ghostscript, cBench's largest program, is under 10 MiB of bitcode.
 MAX_MODULE_BYTES = 256 * MIB
+# A string or a comment of TOML. Its end may be missing, so that no text is scanned twice.
+_TOML_TEXT = re.compile(
+    r'"{3}(?:\\.?|[^\\])*?(?:"{3,5}|\Z)'
+    r"|'{3}.*?(?:'{3,5}|\Z)"
+    r'|"(?:\\.|[^"\\\n])*"?'
+    r"|'[^'\n]*'?"
+    r"|#[^\n]*",
+    re.DOTALL,
+)
+_MOST_KEY_PARTS = 20
 
 
 def read_bytes(path: Path, limit: int = MAX_MODULE_BYTES) -> bytes:
@@ -34,3 +47,15 @@ def as_utf8(data: bytes) -> bytes:
     errors = "replace" if is_wide_text(data) else "surrogateescape"
     text = data.decode(json.detect_encoding(data), errors)
     return text.replace("\r\n", "\n").replace("\r", "\n").encode(errors="surrogateescape")
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """As `tomllib.loads`, with a ValueError for whatever would exhaust its memory or its stack."""
+    # tomllib's memory grows with the square of the number of a key's parts.
+    keys = re.split(r"[=,\n]", _TOML_TEXT.sub("", text))
+    if any(key.count(".") >= _MOST_KEY_PARTS for key in keys):
+        raise ValueError(f"a key has more than {_MOST_KEY_PARTS} dotted parts")
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise ValueError("its lists or tables are nested too deeply") from None

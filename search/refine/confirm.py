@@ -39,7 +39,7 @@ def confirm(
     check: BehaviourCheck | None,
     deadline: float | None,
     check_seconds: float,
-    cautious: bool = True,
+    guarded: bool = True,
     closing_flags: str = CLOSING,
 ) -> Result:
     """Runs the best prefix of `candidate` and then the closing after `base`, and checks the end.
@@ -49,12 +49,12 @@ def confirm(
     started = time.monotonic()
     passes_end = None if deadline is None else deadline - check_seconds
     asked = (candidate + pool.passes.known(closing_flags))[:max_passes]
-    run = partial(best_prefix, pool, deadline=passes_end, keep_every=_KEEP_EVERY, cautious=cautious)
+    run = partial(best_prefix, pool, deadline=passes_end, keep_every=_KEEP_EVERY, guarded=guarded)
     # A pool that runs whole sequences does so because each look at the cost is dear.
     is_large = base.state.count >= SMALLEST_TO_LEAP
-    leaps = is_large and pool.run_whole(base.state, (), None, cautious) is None
+    leaps = is_large and pool.run_whole(base.state, (), None, guarded) is None
     if leaps:
-        run = partial(best_landing, pool, deadline=passes_end, cautious=cautious)
+        run = partial(best_landing, pool, deadline=passes_end, guarded=guarded)
     kept, state = run(base.state, asked[: len(candidate)])
     if leaps:
         with suppress(EngineFault, DeadlinePassed):

@@ -16,12 +16,12 @@ _SHARE_OF_TIME = 0.25
 
 
 def best_landing(
-    pool: Compiler, state: State, actions: Actions, deadline: float | None, cautious: bool
+    pool: Compiler, state: State, actions: Actions, deadline: float | None, guarded: bool
 ) -> tuple[Actions, State]:
     """Like `best_prefix`, but it looks at the module only between leaps."""
     best: tuple[Actions, State] = ((), state)
     kept: Actions = ()
-    careful = pool.distrusted if cautious else frozenset()
+    careful = pool.distrusted if guarded else frozenset()
     began, done, single_until = time.monotonic(), 0, 0
     while done < len(actions):
         length = 1 if done < single_until else _LONGEST_LEAP
@@ -35,7 +35,7 @@ def best_landing(
             if len(run) > 1:
                 after = pool.leap(state, run, deadline)
             else:
-                after = pool.step(state, run[0], deadline, cautious=cautious)
+                after = pool.step(state, run[0], deadline, guarded=guarded)
         except EngineFault:
             if len(run) > 1:
                 single_until = done + len(run)

@@ -17,7 +17,7 @@ class Lore:
     suspects: str
     # Those that the quick sequence does without.
     not_in_quick: str
-    # Those that a cautious search need not even try.
+    # Those that a guarded search need not even try.
     never_used: str
     # Whether a result with a suspect counts only once it has been seen to work.
     suspects_need_a_run: bool

@@ -95,9 +95,15 @@ class _Refinement:
         self.rejected = 0
         self.failures_in_a_row = 0
         # The passes that only a run of the program can vouch for.
-        self.unproven = frozenset(self.suspects * (context.cautious and lore.suspects_need_a_run))
+        self.unproven = frozenset(self.suspects * (context.guarded and lore.suspects_need_a_run))
         self.banned = frozenset() if context.check else self.unproven
-        self.banned |= {*self.known(lore.never_used)} if context.cautious else set()
+        self.banned |= {*self.known(lore.never_used)} if context.guarded else set()
+        # A counted search still draws redundant steps, as stored baselines depend on each draw.
+        if context.search_time is not None:
+            plain = env.pool.passes.without_redundant
+            portfolio = tuple(map(plain, priors.portfolio))
+            self.priors = replace(priors, general=plain(priors.general), portfolio=portfolio)
+            self.banned |= set(env.pool.passes.redundant)
         # -Oz, where that is a sequence. No result may cost more.
         self.floor: Result | None = None
         if baseline := env.pool.baseline(env.start):
@@ -161,7 +167,7 @@ class _Refinement:
             self.ideas.by_function,
             deadline=self.budget.deadline,
             time_limit=2 + 300 * self.typical.seconds_per_pass if self.ideas.priors else None,
-            cautious=self.context.cautious,
+            guarded=self.context.guarded,
         )
         climb = self._new_climb(scorer)
         openings = self._openings_left()
@@ -259,7 +265,7 @@ class _Refinement:
             self.budget.deadline,
             # The best state may have to be rebuilt before it is checked.
             1.3 * self.typical.check_seconds + 6 * self.typical.seconds_per_pass,
-            self.context.cautious,
+            self.context.guarded,
             self.lore.closing,
         )
 
@@ -280,6 +286,7 @@ class _Refinement:
         return True
 
     def _take(self, result: Result) -> None:
+        self.context.fallbacks.insert(0, self.best.actions)
         self.best = result
         self.env.adopt(result.actions, result.state)
         self.env.meter.record(0, self.env.pool.cost(result.state))

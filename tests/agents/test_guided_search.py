@@ -1,6 +1,5 @@
 """The policy `agent`: greedy rollouts and guided search."""
 
-import itertools
 import os
 import signal
 import time
@@ -17,15 +16,12 @@ from agents.options import options_for
 from agents.registry import new_network
 from agents.rollouts import Agent, play
 from llvm_env.actions import parse_flags
-from llvm_env.behaviour import Checker
 from llvm_env.compilergym import backend as gym_backend
-from llvm_env.datasets import select_programs
 from llvm_env.errors import InputError
 from llvm_env.job_context import JobContext, Meter
 from llvm_env.learning.episode import Episode
 from llvm_env.native.env import NativeEnv
 from llvm_env.native.pool import EnginePool
-from tests import DATA
 
 torch.set_num_threads(1)
 
@@ -118,37 +114,15 @@ def test_the_deadline_cuts_a_hanging_pass_short(crc32):
     assert outcome.best == START and not env.meter.faults
 
 
-def test_it_falls_back_from_a_real_miscompilation(pool):
-    folder = DATA / "miscompiled"
-    (program,) = select_programs(folder)
-    flags = tuple((folder / "sequence.txt").read_text().split())
-    agent, env = with_logits([3, 2, 1], flags=flags, episode_len=12), NativeEnv(program, pool)
-    with Checker(program) as checker:
-
-        def works(actions, bitcode=None, deadline=None):
-            fork = NativeEnv(program, pool)
-            fork.multistep(actions)
-            assert bitcode in (None, fork.observation["Bitcode"])
-            return not checker.check(fork.observation["Bitcode"]).failed
-
-        unchecked = guided_search(agent, env, JobContext(max_passes=24, cautious=False))
-        context = JobContext(max_passes=24, check=works, cautious=False)
-        checked = guided_search(agent, env, context)
-        assert not works(unchecked.best.actions) and works(checked.best.actions)
-    assert 0 < checked.reward < unchecked.reward
-    assert "broke the program" in context.notes[0]
-
-
-def test_what_the_budget_cannot_check_is_kept_and_said(pool, crc32):
-    agent, env = untrained(), NativeEnv(crc32, pool)
-    best = guided_search(agent, env, JobContext(max_passes=40)).best
-    context = JobContext(max_passes=40, check=lambda *_: None)
-    assert guided_search(agent, env, context).best == best
-    assert "could not check" in context.notes[0]
-
-    verdicts = itertools.chain([False], itertools.repeat(None))
-    context = JobContext(max_passes=40, check=lambda *_: next(verdicts))
-    assert guided_search(agent, env, context).best != best
+def test_it_offers_its_other_results_to_fall_back_on(pool, crc32):
+    context, env = JobContext(max_passes=90), NativeEnv(crc32, pool)
+    best = guided_search(untrained(), env, context).best
+    costs = []
+    for actions in (best.actions, *context.fallbacks):
+        env.reset()
+        env.multistep(actions)
+        costs.append(env.cost)
+    assert len(costs) > 3 and costs == sorted(costs) and context.fallbacks[-1] == ()
 
 
 def test_it_runs_on_compiler_gym_within_its_count(crc32, tmp_path):

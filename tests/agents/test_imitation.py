@@ -57,7 +57,7 @@ def test_each_family_learns_the_sequence_and_trains_on(agent, found):
 
     assert train("--resume --episodes=2") == 0
     stored = checkpoint.load(Path("a.safetensors"))
-    assert (stored.training["episodes"], stored.cautious) == (2, True)
+    assert (stored.training["episodes"], stored.imitated) == (2, True)
     assert stored.training["source"]["dataset"] == "crc32-v1"
 
 
@@ -104,14 +104,15 @@ def test_size_results_are_imitated_for_their_own_target_or_from_a_plain_csv():
     assert trained_on_afterwards(f"{plain} --overwrite") == "starter-v1"
 
 
-def test_an_imitator_s_lone_rollout_is_cautious():
+def test_an_imitator_s_lone_rollout_is_guarded():
     on_ledger = replace(ON_CRC32, test_dataset=str(DATA / "unreached"))
     wrong = evaluate("fixed", replace(on_ledger, passes="-gvn -newgvn -sroa"), results="wrong.csv")
     assert train("--agent=actor_critic --imitate=wrong.csv --imitate_steps=100 --episodes=0") == 0
     assert rollout(on_ledger).rows[0].commandline == "opt -gvn -sroa input.bc -o output.bc"
-    path = Path("a.safetensors")
-    checkpoint.save(replace(checkpoint.load(path), cautious=False), path)
-    assert rollout(on_ledger).rows[0].commandline == wrong.rows[0].commandline
+    unguarded, path = replace(on_ledger, guard=False), Path("a.safetensors")
+    assert rollout(unguarded).rows[0].commandline == "opt -gvn -sroa input.bc -o output.bc"
+    checkpoint.save(replace(checkpoint.load(path), imitated=False), path)
+    assert rollout(unguarded).rows[0].commandline == wrong.rows[0].commandline
 
 
 @pytest.mark.parametrize(

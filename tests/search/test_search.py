@@ -118,11 +118,11 @@ def test_refine_turns_down_a_smaller_result_that_is_wrong(limit, pool, monkeypat
     for module in ("scoring", "refine.policy", "refine.confirm"):
         monkeypatch.setattr(f"search.{module}.time", clock)
     with Checker(spread) as checker:
-        unchecked = searched(refine, spread, pool, max_passes=10_000, cautious=False)
+        unchecked = searched(refine, spread, pool, max_passes=10_000, guarded=False)
         assert checker.check(unchecked.observation["Bitcode"]).failed
         notes = []
         env = searched(
-            refine, spread, pool, check=checker.works, notes=notes, cautious=False, **limit
+            refine, spread, pool, check=checker.works, notes=notes, guarded=False, **limit
         )
         assert not checker.check(env.observation["Bitcode"]).failed
     assert env.episode_reward > 0.9
@@ -172,7 +172,7 @@ def test_refine_keeps_the_original_when_everything_breaks_it(pool, crc32):
 def test_leaps_end_where_single_steps_do(pool, referee, starter):
     start = pool.open(starter["regex"])[0]
     general = read_priors().general
-    kept, landed = best_landing(pool, start, general, None, cautious=True)
+    kept, landed = best_landing(pool, start, general, None, guarded=True)
     state = start
     for action in kept:
         state = pool.step(state, action)

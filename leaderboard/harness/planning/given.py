@@ -13,6 +13,7 @@ from leaderboard.records.sequence_file import read_sequences
 from llvm_env.errors import InputError
 from llvm_env.passes import PassList
 from llvm_env.program import Program
+from llvm_env.wording import listed
 
 
 class GivenSequences:
@@ -35,6 +36,14 @@ class GivenSequences:
             else:
                 sequences = [passes.parse_commandline(text)]
             self._fixed = Given(tuple(sequences), len(sequences))
+
+    def require_an_answer(self, programs: Sequence[Program]) -> None:
+        """Raises InputError if no program is answered, as then the files were misunderstood."""
+        if self._answers and all(self._answered(one).problem == MISSING_ANSWER for one in programs):
+            raise InputError(
+                f"--answers has no answer for any program of this run, such as {programs[0].name}. "
+                f"It names {listed([repr(name[:80]) for name in self._answers.names], 5)}."
+            )
 
     def added_to(self, jobs: Sequence[Job]) -> list[Job]:
         if not (self._answers or self._fixed):

@@ -51,8 +51,9 @@ class _Actor:
         self._worker = self._opened.enter_context(Worker(parcel.assignment, folder))
         return self.call("start")
 
-    def run(self, program: Program, repetition: int, seed: int) -> Any:
-        return self.call("run", Job(program, repetition, seed))
+    def run(self, **job: Any) -> Any:
+        """Takes a job's fields one by one, so that its repetitions can share a stored program."""
+        return self.call("run", Job(**job))
 
     def call(self, method: str, *arguments: object) -> Any:
         try:
@@ -101,12 +102,12 @@ class RayWorkers:
                 self._hire(jobs)
                 list(self._collect())
 
+    def sources(self) -> dict[str, str]:
+        digests: dict[str, str] = self._ask("sources")
+        return digests
+
     def trained_on(self, programs: Sequence[Program]) -> bool | None:
-        slot = self._idle()[0]
-        with _cluster_errors():
-            answer: bool | None = _checked(
-                ray.get(slot.actor.call.remote("trained_on", programs)), slot
-            )
+        answer: bool | None = self._ask("trained_on", programs)
         return answer
 
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, JobResult | None]]:
@@ -124,7 +125,7 @@ class RayWorkers:
                     if shared_uri != job.program.uri:
                         shared_uri = job.program.uri
                         shared_program = ray.put(with_inputs_inside(job.program))
-                    slot.pending = slot.actor.run.remote(shared_program, job.repetition, job.seed)
+                    slot.pending = slot.actor.run.remote(**{**vars(job), "program": shared_program})
                     yield job, None
                 self._hire(unfinished)
                 for job, outcome in self._collect():
@@ -144,6 +145,11 @@ class RayWorkers:
 
     def close(self) -> None:
         self._opened.close()
+
+    def _ask(self, method: str, *arguments: object) -> Any:
+        slot = self._idle()[0]
+        with _cluster_errors():
+            return _checked(ray.get(slot.actor.call.remote(method, *arguments)), slot)
 
     def _idle(self) -> list[_Slot]:
         return [slot for slot in self._slots if slot.pending is None]

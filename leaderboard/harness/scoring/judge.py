@@ -15,9 +15,12 @@ class Judge:
     panel: Panel
     track: Track
     oz_fallback: bool
+    guarded: bool
 
     def cost(self, program: Program, actions: Sequence[int]) -> int:
-        return self.panel.replay(program, actions).final
+        """What a given sequence is chosen by: the score's count, or unguarded the papers'."""
+        replay = self.panel.replay(program, actions)
+        return replay.final - (replay.debug_calls[2] if self.guarded else 0)
 
     def vetted(
         self,
@@ -34,7 +37,7 @@ class Judge:
         return check(actions, replay.product, deadline) if check else True
 
     def replayed(self, job: Job, made: Attempt) -> tuple[Attempt, Replay, str]:
-        """The last is why no sequence that was given counts."""
+        """The attempt as it counts, its replay, and why no given sequence counts if none does."""
         passes = self.track.passes
         if not job.given:
             # A killed policy's trail holds whatever it had put in env.actions.

@@ -49,7 +49,7 @@ def explanation_document(entry: Entry, outcome: Outcome, found: Explanation) -> 
         "o0": replay.o0,
         "oz": replay.oz,
         "final": replay.final,
-        "behaviour": str(outcome.verdict.status),
+        "behaviour": str(outcome.status),
         "steps": steps,
         "functions": {stage.lower(): dict(sizes) for stage, sizes in found.functions.items()},
     }
@@ -115,7 +115,7 @@ def _summary(entry: Entry, found: Explanation) -> str:
 
 def _notes(outcome: Outcome, found: Explanation) -> list[str]:
     verdict, final = outcome.verdict, found.replay.final
-    notes = [": ".join(filter(None, ("Behaviour, as stored", verdict.status, verdict.reason)))]
+    notes = [": ".join(filter(None, ("Behaviour, as stored", outcome.status, verdict.reason)))]
     if outcome.row and outcome.row.final != final:
         notes.append(f"The record says {outcome.row.final:,}. Run passboard validate.")
     if found.sizes[-1] != final:

@@ -4,9 +4,11 @@ import shlex
 
 from leaderboard.board.entry import Entry, Outcome, program_labels
 from leaderboard.board.standings import Standing
+from leaderboard.records.metrics import REWARD
 from leaderboard.records.run_command import run_command
 from leaderboard.report.page.markup import bullets, escaped, tag
 from leaderboard.report.sheet import UNKNOWN, number, seconds
+from llvm_env.verdict import Status
 
 _MOST_ROWS = 1000
 
@@ -20,6 +22,8 @@ def entry_details(line: Standing) -> str:
         parts.append(tag("p", f"To repeat it: {tag('code', escaped(command))}"))
     elif entry.header:
         parts.append(tag("p", "Only its figures are kept, without its sequences."))
+    if entry.as_published:
+        return "".join(parts)  # The table of scores has its rows.
     parts.append(_rows(entry))
     if (more := len(entry.outcomes) - _MOST_ROWS) > 0:
         parts.append(tag("p", f"Its file has {more:,} more rows."))
@@ -38,7 +42,7 @@ def _rows(entry: Entry) -> str:
     ]
     body = []
     for one in outcomes:
-        verdict = ": ".join(filter(None, (str(one.verdict.status), one.verdict.reason)))
+        verdict = ": ".join(filter(None, (str(one.status), _reason(one))))
         cells = [
             tag("td", escaped(labels[one.benchmark]), "words name"),
             *(
@@ -52,11 +56,19 @@ def _rows(entry: Entry) -> str:
     return tag("table", tag("thead", tag("tr", "".join(head))) + tag("tbody", "\n".join(body)))
 
 
+def _reason(outcome: Outcome) -> str:
+    is_stopped = outcome.status is Status.POLICY_FAILED
+    return outcome.row.error if outcome.row and is_stopped else outcome.verdict.reason
+
+
 def _figures(entry: Entry, outcome: Outcome) -> list[str]:
     if not (row := outcome.row):
-        return [*[UNKNOWN] * 3, number(outcome.reward), seconds(outcome.walltime)]
+        reward = outcome.reward and outcome.scored(REWARD).value(REWARD)
+        return [*[UNKNOWN] * 3, number(reward), seconds(outcome.walltime)]
     counts = row.o0, row.oz, row.final
-    score = entry.metric.shown(entry.metric.of(*counts))
+    metric = entry.metric
+    score = metric.shown(outcome.scored(metric).value(metric))
+    score = "left out" if outcome.benchmark in entry.scored.left_out else score
     return [*(f"{count:,}" for count in counts), score, seconds(row.walltime)]
 
 

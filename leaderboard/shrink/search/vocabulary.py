@@ -28,11 +28,12 @@ class Vocabulary:
         steps = frozenset(range(len(STEPS.flags))) if bold else _standard_steps()
         self.finishes = tuple(flag for flag in _FINISHES if set(STEPS.known(flag)) <= steps)
         self._steps = steps.intersection(STEPS.parse_flags(FUNCTION_STEPS.keys() - {DISTRUSTED}))
+        self._steps -= STEPS.redundant.keys()
         priors = read_priors(lore_of(STEPS).priors_file, STEPS)
         self._weights = priors.drawing_weights()
         # The size track's sequences, without what cannot run on one function.
         self.learned = [
-            tuple(step for step in sequence if step in self._steps)
+            tuple(step for step in STEPS.without_redundant(sequence) if step in self._steps)
             for sequence in (priors.general, *priors.portfolio)
         ]
 

@@ -1,7 +1,6 @@
 """A suite is data: datasets, a training split, a track, a metric and quoted figures."""
 
 import os
-import tomllib
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from llvm_env.datasets.names import uri_name
 from llvm_env.errors import InputError
-from llvm_env.system.user_files import MIB, as_utf8, read_bytes
+from llvm_env.system.user_files import MIB, as_utf8, parse_toml, read_bytes
 from llvm_env.track import DEFAULT_TRACK
 from llvm_env.wording import suggestion
 
@@ -77,8 +76,8 @@ def read_suite(spec: str) -> Suite:
             f"{', '.join(BUILT_IN_SUITES)}, or an existing TOML file."
         )
     try:
-        fields = tomllib.loads(as_utf8(read_bytes(path, 16 * MIB)).decode(errors="replace"))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        fields = parse_toml(as_utf8(read_bytes(path, 16 * MIB)).decode(errors="replace"))
+    except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
     if isinstance(version := fields.get("version"), int) and version > VERSION:
         raise InputError(f"{path} is a version {version} suite. It needs a newer passboard.")

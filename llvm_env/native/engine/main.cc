@@ -44,7 +44,7 @@ struct Reply {
 };
 
 struct EstimateRequest {
-  uint64_t cautious;
+  uint64_t guarded;
 };
 
 constexpr size_t kMaxVerifiedHashes = 1 << 20;
@@ -219,7 +219,7 @@ class Engine {
     EstimateRequest request;
     std::memcpy(&request, payload.data(), sizeof request);
     Actions actions = actionsIn(payload.drop_front(sizeof request));
-    Estimate result = sketch.estimate(actions, request.cautious);
+    Estimate result = sketch.estimate(actions, request.guarded);
     size_t bytes = 0;
     for (auto& [slot, each] : sketches_) bytes += each->bytes();
     bool full = bytes > kMaxSketchBytes;

@@ -13,7 +13,7 @@ unsigned actionCount();
 
 using Actions = llvm::ArrayRef<uint16_t>;
 
-// The passes that caution.py distrusts, and a number for NewGVN without the step that miscompiles.
+// The passes that guard.py distrusts, and a number for NewGVN without the step that miscompiles.
 constexpr bool isNeverUsed(unsigned action) { return action == 70 || action == 82 || action == 86; }
 constexpr unsigned kNewGvn = 97;
 constexpr unsigned kSafeNewGvn = 0xffff;

@@ -37,7 +37,7 @@ int64_t Sketch::sizeOfCopyAfter(Function& function, Actions actions, std::string
   ValueToValueMapTy copies;
   Function* copy = CloneFunction(&function, copies);
   for (size_t i = 0; i < actions.size(); ++i) {
-    if (cautious_ && isNeverUsed(actions[i])) continue;
+    if (guarded_ && isNeverUsed(actions[i])) continue;
     if (run(actions[i], *copy)) changed[i] = 1;
   }
   int64_t size = copy->getInstructionCount();
@@ -53,7 +53,7 @@ int64_t Sketch::sizeAfter(const Entry& entry, Actions actions, std::string& chan
   BodyStore::Id body = *entry.start;
   std::optional<BodyStore::Id> inModule;
   for (size_t i = 0; i < actions.size(); ++i) {
-    if (cautious_ && isNeverUsed(actions[i])) continue;
+    if (guarded_ && isNeverUsed(actions[i])) continue;
     uint64_t key = uint64_t(body) << 16 | actions[i];
     auto known = results_.find(key);
     if (known == results_.end()) {
@@ -74,7 +74,7 @@ int64_t Sketch::sizeAfter(const Entry& entry, Actions actions, std::string& chan
     body = known->second;
     // Unrolling can multiply a function's size, and with it the time of every later pass.
     bool blownUp = store_.instructions(body) > 4 * store_.instructions(*entry.start) + 500;
-    if (blownUp || (cautious_ && distrusted_.count(key))) {
+    if (blownUp || (guarded_ && distrusted_.count(key))) {
       if (inModule) BodyStore::vacate(function);
       return -1;
     }
@@ -83,8 +83,8 @@ int64_t Sketch::sizeAfter(const Entry& entry, Actions actions, std::string& chan
   return store_.instructions(body);
 }
 
-Estimate Sketch::estimate(Actions actions, bool cautious) {
-  cautious_ = cautious;
+Estimate Sketch::estimate(Actions actions, bool guarded) {
+  guarded_ = guarded;
   Estimate result;
   result.changed.assign(actions.size(), 0);
   for (const Entry& entry : entries_) {

@@ -26,8 +26,8 @@ class Sketch {
  public:
   explicit Sketch(std::unique_ptr<OwnedModule> owned);
 
-  // When `cautious`, it passes over what caution.py never uses, and gives up on a distrusted NewGVN.
-  Estimate estimate(Actions actions, bool cautious);
+  // When `guarded`, it passes over what guard.py never uses, and gives up on a distrusted NewGVN.
+  Estimate estimate(Actions actions, bool guarded);
   size_t bytes() const;
 
  private:
@@ -48,7 +48,7 @@ class Sketch {
   llvm::DenseMap<uint64_t, BodyStore::Id> results_;
   // The keys of `results_` at which NewGVN is not to be trusted.
   llvm::DenseSet<uint64_t> distrusted_;
-  bool cautious_ = false;
+  bool guarded_ = false;
   std::map<unsigned, std::unique_ptr<llvm::legacy::FunctionPassManager>> managers_;
   int64_t startSize_ = 0;
   // Instructions that passes have been run over.

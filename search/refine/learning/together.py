@@ -111,7 +111,7 @@ class Together:
         if not passes:
             return actions
         for index, scorer in enumerate(self._scorers):
-            exact = best_prefix(shop.pool, scorer.start, actions, None, cautious=True)[1]
+            exact = best_prefix(shop.pool, scorer.start, actions, None, guarded=True)[1]
             self._first_costs[index] = shop.pool.cost(exact)
         saves = math.ceil(passes / _PASSES_PER_SAVE)
         for save in range(saves):
@@ -129,7 +129,7 @@ def _times(pool: Compiler, start: State) -> list[float]:
         pool.bitcode(state)  # Loading the module again is no part of a pass's time.
         began = time.monotonic()
         with suppress(EngineFault):
-            pool.step(state, action, cautious=True)
+            pool.step(state, action, guarded=True)
         seconds.append(time.monotonic() - began)
     middle = sorted(seconds)[len(seconds) // 2]
     return [min(max(each / middle, 0.5), 5.0) for each in seconds]

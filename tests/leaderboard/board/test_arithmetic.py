@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leaderboard.board import intervals
-from leaderboard.records.arithmetic import geomean, geomean_of_programs
+from leaderboard.records.arithmetic import geomean
+from leaderboard.records.metrics import REWARD
+from leaderboard.records.scoring import ScoredRow, score
 from leaderboard.report.run_summary import format_results
 from llvm_env.verdict import Status, Verdict
 from tests.board_entries import make_results, make_row
@@ -35,7 +37,12 @@ def test_a_reward_of_zero_or_less_never_drops_out(numbers, useless):
 @given(st.lists(values, min_size=1, max_size=5), st.integers(2, 9))
 def test_running_one_program_more_often_gives_it_no_more_weight(programs, times):
     repeated = [programs[0] * times, *programs[1:]]
-    assert geomean_of_programs(repeated) == pytest.approx(geomean_of_programs(programs))
+
+    def total(rewards):
+        rows = (ScoredRow(str(at), one, False) for at, own in enumerate(rewards) for one in own)
+        return score(rows, REWARD).total
+
+    assert total(repeated) == pytest.approx(total(programs))
 
 
 def test_geomean_neither_overflows_nor_invents_a_value():
@@ -68,9 +75,8 @@ def test_a_reward_of_zero_or_less_is_named():
 
 def test_a_program_on_which_oz_gains_nothing_is_named():
     text = summary(row("a", 1000), row("tight", 1991, oz=2000))
-    assert "Geomean reward: 3.0000" in text
-    assert "-Oz gains nothing on tight" in text
-    assert "the geomean is 1.0000" in text
+    assert "Geomean reward: 1.0000 over 1 program As published: 3.0000" in text
+    assert "-Oz does not shrink tight, so the score leaves it out." in text
 
 
 def test_missing_programs_and_unequal_repetitions_are_named():
@@ -83,9 +89,9 @@ def test_missing_programs_and_unequal_repetitions_are_named():
     assert "No results, so no geomean" in summary(planned=["benchmark://mine/lost"])
 
 
-def test_a_broken_row_stays_in_the_mean_and_is_marked():
+def test_a_broken_row_makes_the_geomean_0_and_is_marked():
     text = summary(row("a", 1000), row("lame", 790, verdict=Verdict(Status.BROKEN, "it hangs")))
-    assert "Geomean reward: 1.1000 over 2 programs (breaks lame)" in text
+    assert "Geomean reward: 0.0000 over 2 programs (breaks lame) As published: 1.1000" in text
     assert "Breaks lame: it hangs." in text
 
 

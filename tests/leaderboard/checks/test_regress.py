@@ -107,13 +107,16 @@ def test_a_script_is_rerun_with_its_own_flags(baseline):
     assert read_record(baseline).rows[0].commandline == "opt -mem2reg input.bc -o output.bc"
 
 
-def test_a_program_that_can_no_longer_be_linked_is_drift(baseline, capsys):
+def test_a_program_that_can_no_longer_be_checked_is_drift(baseline, capsys):
     Path("own").mkdir()
     Path("own/hi.c").write_text('int puts(const char *); int main() { puts("hi"); }')
     Path("own/hi.run.toml").write_text("[[run]]\n")
     flags = "--policy=mine.py:policy --backend=native --test_dataset=own --n=1"
     assert main(["run", *flags.split(), "--leaderboard_results=own.csv"]) == 0
     Path("own/hi.run.toml").write_text('link = ["-luninstalled"]\n[[run]]\n')
+    assert main(["regress", "own.csv"]) == 1
+    assert "hi failed was passed" in " ".join(capsys.readouterr().out.split())
+    Path("own/hi.run.toml").unlink()
     assert main(["regress", "own.csv"]) == 1
     assert "hi no longer checked was passed" in " ".join(capsys.readouterr().out.split())
 

@@ -10,14 +10,22 @@ import pytest
 from leaderboard import Settings, evaluate
 from leaderboard.board.entry import Entry
 from leaderboard.board.entry_files import load_entry
+from leaderboard.checks import submission
 from leaderboard.checks.submission import review
 from leaderboard.cli.main import main
 from leaderboard.records.csv_reader import read_csv
 from leaderboard.report.write_up import Facts, submission_files
-from llvm_env.datasets import select_programs
+from llvm_env.datasets import DatasetUnavailable, select_programs
 from llvm_env.verdict import Status, Verdict
 from tests import DATA
-from tests.board_entries import CBENCH, cbench_rows, make_results, write_plain, write_results
+from tests.board_entries import (
+    CBENCH,
+    cbench_rows,
+    make_results,
+    write_plain,
+    write_results,
+    write_run,
+)
 
 MISCOMPILED = DATA / "miscompiled"
 SECTIONS = (
@@ -171,14 +179,23 @@ def test_nothing_is_submitted_unchecked_or_to_the_wrong_board(tmp_path, monkeypa
     assert not Path("submission").exists()
 
 
-def test_a_local_copy_and_a_broken_program_are_declared():
-    hangs = Verdict(Status.BROKEN, "it hangs")
-    rows = [replace(r, verdict=hangs) if "lame" in r.benchmark else r for r in cbench_rows(900)]
+def test_a_local_copy_and_a_reservation_are_declared():
+    rows = cbench_rows(900)
     rows[0] = replace(rows[0], verdict=Verdict(Status.PASSED, "standard error was not compared"))
     entry = Entry.from_results("run", make_results(rows))
     files = submission_files(entry, Facts("Greedy", "greedy", "", "", local_copy=True))
-    assert "| Greedy (breaks lame; local copy) |" in files["table_row.md"]
-    assert files["README.md"].startswith("# Greedy (breaks lame)\n")
+    assert "| Greedy (local copy) |" in files["table_row.md"]
     assert "replayed on a local copy of cbench-v1" in files["README.md"]
-    assert "Breaks lame: it hangs." in files["README.md"]
     assert "reservation on adpcm: standard error was not compared." in files["README.md"]
+
+
+def test_a_broken_program_that_compiler_gym_never_runs_is_refused_too(tmp_path, monkeypatch):
+    def unavailable(_):
+        raise DatasetUnavailable("It is not installed.")
+
+    monkeypatch.setattr(submission, "open_dataset", unavailable)
+    hangs = Verdict(Status.BROKEN, "it hangs")
+    rows = [replace(r, verdict=hangs) if "lame" in r.benchmark else r for r in cbench_rows(900)]
+    entry = load_entry(write_run(tmp_path / "run.csv", rows))
+    found = submission.review(entry, "cbench-v1", 1, lambda results, _: results)
+    assert "Breaks lame: it hangs." in found.refusals

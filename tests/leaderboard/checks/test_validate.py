@@ -132,7 +132,7 @@ def test_a_broken_row_alone_gives_status_1(tmp_path, capsys, mixed):
     assert main(["validate", str(path), "--validation_logfile=", *flags]) == 1
     output = capsys.readouterr().out
     assert output.startswith(f"{path} (breaks brighten): 1 row: 1 broken\n")
-    assert f"Geomean reward: {mixed.rows[2][1]:.4f} as replayed\n" in output
+    assert f"Geomean reward: 0.0000 ({mixed.rows[2][1]:.4f} as published) as replayed\n" in output
     assert "still breaks" not in output
     assert list(tmp_path.iterdir()) == [path]
 

@@ -4,7 +4,6 @@ import subprocess
 import sys
 import textwrap
 import time
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -51,8 +50,15 @@ def settings(tiny):
 @pytest.fixture
 def shared_referee(referee, monkeypatch):
     """Spares each run in this process the second that a referee takes to start."""
-    borrowed = SimpleNamespace(replay=lambda *asked: referee.replay(*asked), close=lambda: None)
-    monkeypatch.setattr("llvm_env.compilergym.referee.Referee", lambda: borrowed)
+
+    class Borrowed:
+        def replay(self, *asked):
+            return referee.replay(*asked)
+
+        def close(self):
+            pass
+
+    monkeypatch.setattr("llvm_env.compilergym.referee.Referee", Borrowed)
 
 
 class Shell:

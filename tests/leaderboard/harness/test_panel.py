@@ -104,7 +104,7 @@ def test_the_original_is_never_studied_beside_a_search(settings, monkeypatch):
     monkeypatch.setattr(runner, "attempt", watched("policy", attempt))
     chosen = settings(
         policy="random", max_passes=2, test_dataset="starter-v1", benchmarks=("checksum",),
-        validate=True, nproc=2,
+        validate=True, nproc=2, guard=True,
     )  # fmt: skip
     program = select_programs("starter-v1", ["checksum"])[0]
     with runner.Runner(Assignment(chosen), nullcontext) as jobs:

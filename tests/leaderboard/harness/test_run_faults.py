@@ -156,7 +156,7 @@ def test_nothing_outlives_kill_9_not_even_compiler_gyms_service(shell, tiny):
     assert stop_when_stuck(shell, process, signal.SIGKILL)[0] == -signal.SIGKILL
 
 
-def test_a_broken_program_keeps_its_score_and_makes_the_status_1(tmp_path, monkeypatch, capsys):
+def test_a_broken_program_earns_nothing_and_makes_the_status_1(tmp_path, monkeypatch, capsys):
     folder = DATA / "miscompiled"
     (tmp_path / "breaker.py").write_text(
         f"def policy(env):\n"
@@ -168,4 +168,5 @@ def test_a_broken_program_keeps_its_score_and_makes_the_status_1(tmp_path, monke
     assert main(["run", *words]) == 1
     (row,) = read_record("llvm_instcount-results.csv").rows
     assert row.verdict.failed and not row.error
-    assert f"Geomean reward: {row.reward:.4f} over 1 program (breaks" in capsys.readouterr().out
+    summary = f"reward: 0.0000 over 1 program (breaks brighten)\nAs published:   {row.reward:.4f}"
+    assert summary in capsys.readouterr().out

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from leaderboard import Settings, evaluate
 from leaderboard.records.answers_file import Answers, answer_files
 from llvm_env.actions import PASSES
 from llvm_env.errors import InputError
@@ -34,6 +35,12 @@ def answers(tmp_path):
         ("a.jsonl", '{"name": "qsort", "answer": ""}\r{"name": "qsort", "answer": "sroa gvn"}'),
         ("a.json", '```json\n// mine\n{"qsort": ["-sroa", "-gvn"]}\n```\n'),
         ("a.csv", "program,passes\nqsort,sroa,gvn\n"),
+        ("a.csv", "program,passes,,\nqsort,sroa,gvn,\n"),
+        ("a.csv", "program,#passes,sequence\nqsort,2,-sroa -gvn\n"),
+        ("a.csv", "program,passes,answer\nsha,,\nqsort,2.0,-sroa -gvn\n"),
+        ("a.jsonl", '{"name": "qsort", "passes": 2, "sequence": ["-sroa", "-gvn"]}'),
+        ("a.json", '{"qsort": ["function(sroa, verify)", "gvn"]}'),
+        ("a.csv", "program,passes\nqsort,\"[['function(sroa,verify)', 'gvn']]\"\n"),
         ("a.tsv", "program\tpasses\nqsort\t-sroa -gvn\n"),
     ],
 )
@@ -48,6 +55,8 @@ def test_files_as_people_save_them(answers, name, text, encoding):
         ("a.json", '{"qsort": ["-sroa -gvn", "-dce"]}'),
         ("a.json", '{"qsort": "-sroa -gvn", "qsort": "-dce"}'),
         ("a.csv", "program,passes\nqsort,-sroa -gvn\nqsort,-dce\n"),
+        ("a.csv", "program,actions\nqsort,111 39\nqsort,24\n"),
+        ("a.json", '{"qsort": ["[-sroa, -gvn]", "[-dce]"]}'),
         ("a.csv", "program,passes\nqsort,\"[['-sroa', '-gvn'], ['-dce']]\"\n"),
     ],
 )
@@ -75,9 +84,23 @@ def test_a_torn_line_costs_only_its_own_answer(answers, caplog):
         ("a.json", '{"qsort": ["-sroa"', "not valid JSON"),
         ("a.json", '["-sroa"]', "names no program"),
         ("a.json", "{}", "holds no answer"),
+        ("a.csv", "program,passes,seconds\nqsort,sroa,gvn,0.4\n", "more cells .* ends in '0.4'"),
+        ("a.csv", "program,#passes,output\nqsort,2,-sroa -gvn\n", "only numbers"),
+        ("a.jsonl", '{"program": "qsort", "output": "-sroa"}', "only 'program', 'output'"),
+        ("a.json", '{"qsort": ' + "[" * 900 + "]" * 900 + "}", "nested"),
+        ("a.json", '{"qsort": ' + "[" * 9000 + "]" * 9000 + "}", "nested"),
+        ("a.json", '{"a": ' * 600 + "1" + "}" * 600, "nested"),
         ("a.csv", "x,y\n1,2\n", "no header"),
     ],
+    ids=lambda text: text[:40],
 )
 def test_a_file_that_is_no_answers_file_is_refused(answers, name, text, cause):
     with pytest.raises(InputError, match=cause):
         answers(name, text)
+
+
+def test_answers_for_none_of_the_programs_are_refused(tmp_path):
+    (tmp_path / "a.json").write_text('{"crc32": {"output": "-sroa"}}')
+    settings = Settings(answers=str(tmp_path / "a.json"), test_dataset="crc32-v1")
+    with pytest.raises(InputError, match=r"such as crc32\. It names 'crc32/output'"):
+        evaluate("answers", settings)

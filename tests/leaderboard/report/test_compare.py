@@ -61,7 +61,7 @@ def test_a_program_that_one_entry_lacks_is_named_and_left_out_of_both(compare):
     assert "Only A has lame: left out of both geomeans." in found["notes"]
 
 
-def test_a_winner_that_breaks_a_program_is_marked_and_one_in_doubt_is_none(tmp_path, compare):
+def test_an_entry_that_breaks_a_program_or_is_in_doubt_never_wins(tmp_path, compare):
     def with_lame(status):
         rows = [
             replace(row, final=100 + row.repetition, verdict=Verdict(status))
@@ -73,8 +73,9 @@ def test_a_winner_that_breaks_a_program_is_marked_and_one_in_doubt_is_none(tmp_p
 
     other = write_run(tmp_path / "other.csv", cbench_rows(900, n=2))
     found = compare(with_lame(Status.BROKEN), other)
-    assert found["verdict"].startswith("run (breaks lame) is better")
-    assert found["ci95_over_runs"] == pytest.approx([0.8, 0.8], abs=1e-3)
+    assert found["verdict"] == "other is better. run breaks lame, which makes its geomean 0."
+    assert (found["geomean_a"], found["published_a"]) == pytest.approx((0, 1.9), abs=1e-3)
+    assert (found["wins"], found["losses"]) == (22, 1)
     assert compare(with_lame(Status.DOES_NOT_REPLAY), other)["verdict"].startswith("cannot tell")
 
 

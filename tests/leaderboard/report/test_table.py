@@ -23,7 +23,6 @@ from leaderboard.board.verdict_file import store_verdicts
 from leaderboard.cli.main import main
 from leaderboard.records.csv_reader import read_csv
 from leaderboard.report import plots
-from leaderboard.report import tables as board
 from leaderboard.report.run_summary import format_results
 from llvm_env import toolchain
 from llvm_env.errors import PassboardError
@@ -247,7 +246,6 @@ def test_every_report_shows_how_much_the_runs_reach(tmp_path, table, lines, monk
     words = write_run(tmp_path / "run.csv", rows), "--test_dataset=mine"
     assert lines(*words)["run"]["median_share_reached"] == 0.6
     assert re.search(r"1 not checked +60% .*Code reached is", table(*words), re.DOTALL)
-    assert "60%" in board.headline(rank_entries(load_entries(words[:1]), "mine")).rows[0]
     assert "a 99% b 10% c 60% d - median 60%" in " ".join(table(*words, "--by_program").split())
     records = csv.DictReader(io.StringIO(table(*words, "--by_program", "--format=csv")))
     assert [(r["runs_checked"], r["share_reached"]) for r in records] == [
@@ -419,7 +417,7 @@ def test_rebuild_check_fails_when_anything_is_stale(tmp_path):
     # A broken entry is on the full board, and never in the headline.
     assert "wrong" not in built
     assert re.search(
-        r"wrong +\| +1\.200 .*breaks lame", (tmp_path / "results/README.md").read_text()
+        r"wrong +\| +0\.000 \| +1\.200 .*breaks lame", (tmp_path / "results/README.md").read_text()
     )
 
     # Another version of a library pads and draws differently.

@@ -57,11 +57,11 @@ def studied(program, **options):
 
 def test_each_run_adds_the_blocks_that_it_reaches(tmp_path):
     two_runs = "[[run]]\n[[run]]\nargs = ['x']\n"
-    program = written(tmp_path, two_runs)
+    program = written(tmp_path, two_runs + "always = false")
     assert studied(program) == Evidence(1, 10, 16)
     everything = Evidence(2, 16, 16)
     assert studied(program, all_inputs=True) == everything
-    assert studied(written(tmp_path, two_runs + "always = true")) == everything
+    assert studied(written(tmp_path, two_runs)) == everything
 
 
 def test_always_is_true_or_false(tmp_path):

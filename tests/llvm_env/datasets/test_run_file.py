@@ -49,8 +49,8 @@ def read(tmp_path):
 )
 def test_each_spelling_gives_the_same_runs(read, tmp_path, content):
     files = (("data/été 1.txt", tmp_path / "data/été 1.txt"),)
-    first = Invocation(("--name", "Zoë B", "3"), files, env=(("MODE", "fast"),))
-    second = Invocation(files=files, stdin="data/été 1.txt")
+    first = Invocation(("--name", "Zoë B", "3"), files, env=(("MODE", "fast"),), always=True)
+    second = Invocation(files=files, stdin="data/été 1.txt", always=True)
     assert read(content).run == RunSpec((first, second), ("-lz", "-lm"))
 
 
@@ -91,5 +91,19 @@ def test_a_subfolders_run_file_reaches_the_compiler(tmp_path):
         (tmp_path / "p/run.toml").write_text(f"cflags = '-DSIZE={size} -Iapi'\n[run]\nargs = ['x']")
         program = open_dataset(tmp_path).load("p")
         modules.add(program.bitcode)
-        assert program.run.invocations == (Invocation(("x",)),)
+        assert program.run.invocations == (Invocation(("x",), always=True),)
     assert len(modules) == 2
+
+
+@pytest.mark.parametrize("line", ["{} = 1", "[{}]", "[[run]]\nenv = {{ {} = 1 }}"])
+@pytest.mark.parametrize("part", ["a", '"a=#"', "'a,' "])
+def test_a_key_of_very_many_parts_is_refused_before_it_is_parsed(read, line, part):
+    with pytest.raises(InputError, match="more than 20 dotted parts"):
+        read(line.format(".".join([part] * 20_000)))
+
+
+@pytest.mark.parametrize("quote", ['"', "'", '"""', "'''"])
+def test_dots_in_text_are_no_key(read, quote):
+    dots = "a." * 99
+    run = read(f"# {dots}\n[[run]]\nargs = [{quote}{dots}{quote}]").run
+    assert run.invocations[0].args == (dots,)

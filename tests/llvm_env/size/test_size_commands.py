@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,10 +12,12 @@ from leaderboard import read_record
 from leaderboard.cli.main import main
 from llvm_env.behaviour import Checker
 from llvm_env.datasets import select_programs
-from llvm_env.job_context import JobContext
+from llvm_env.job_context import JobContext, Meter
 from llvm_env.size.env import SizeEnv
+from llvm_env.size.steps import Steps
 from llvm_env.toolchain import llvm22
 from llvm_env.tracks import SIZE
+from search.greedy import greedy
 from search.refine import learn_priors
 from search.refine.confirm import Result, confirm
 from search.refine.lore import lore_of
@@ -194,7 +197,8 @@ def test_a_run_file_links_and_runs_for_another_target():
     flags = only("-Oz"), dataset, "--target=x86_64-unknown-none-elf", "--overwrite"
     assert run(*flags).rows[0].verdict.status == "passed" and note.exists()
     folder(hello_run_toml=f'[[run]]\n{way}"no-such-emulator"')
-    assert "no-such-emulator" in run(*flags).rows[0].verdict.reason
+    assert main(words(flags[0], "out", *flags[1:])) == 1
+    assert "no-such-emulator" in read_record("out.csv").rows[0].verdict.reason
 
 
 def test_a_cpu_counts_for_a_module_that_names_the_plain_one():
@@ -251,3 +255,24 @@ def test_a_large_module_s_sequence_takes_one_code_generation(wordfreq, size_pool
     before = size_pool.objects_generated
     result = confirm(size_pool, start, general, 999, None, None, 0.0, closing_flags="")
     assert (result.actions, size_pool.objects_generated - before) == (general, 1)
+
+
+def test_searches_spend_no_step_on_rotation_that_copies(monkeypatch):
+    (plain, copying), ran = SIZE.passes.known("-loop-rotate -loop-rotate-copying"), set()
+    (program,) = select_programs("starter-v1", ["checksum"], toolchain=SIZE.toolchain)
+    pipeline = Steps.pipeline
+
+    def watched(self, actions):
+        ran.update(actions := tuple(actions))
+        return pipeline(self, actions)
+
+    with closing(SIZE.backends["native"](1)) as backend:
+        env = backend.open(program, Meter())
+        env.step(env.action_space["-sroa"])
+        before = env.engine_state
+        assert env.pool.step(before, plain).key == env.pool.step(before, copying).key != before.key
+        backend.forget()
+        monkeypatch.setattr(Steps, "pipeline", watched)
+        greedy(backend.open(program, Meter()), JobContext(max_passes=len(SIZE.passes.flags) + 1))
+        refine(backend.open(program, Meter()), JobContext(search_time=1))
+    assert plain in ran and copying not in ran

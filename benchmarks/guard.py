@@ -1,10 +1,10 @@
-"""Does caution keep searches from miscompilations that no run sees, and what does it cost?
+"""Does the guard keep searches from miscompilations that no run sees, and what does it cost?
 
-python benchmarks/caution.py walks [--dataset=starter-v1] [--seeds=100]
-python benchmarks/caution.py withheld --benchmarks=susan --withhold=-q [--seeds=10] [--seconds=30]
-python benchmarks/caution.py cost [--dataset=cbench-v1] [--seeds=2] [--seconds=10]
+python benchmarks/guard.py walks [--dataset=starter-v1] [--seeds=100]
+python benchmarks/guard.py withheld --benchmarks=susan --withhold=-q [--seeds=10] [--seconds=30]
+python benchmarks/guard.py cost [--dataset=cbench-v1] [--seeds=2] [--seconds=10]
 
-Each is run with caution on and off, from the same seeds, and fails if a cautious result is broken.
+Each is run with the guard on and off, from the same seeds, and fails if a guarded result is broken.
 """
 
 import argparse
@@ -22,8 +22,8 @@ from llvm_env.compilergym.referee import Referee
 from llvm_env.datasets import select_programs
 from llvm_env.errors import EngineFault
 from llvm_env.job_context import JobContext
-from llvm_env.native.caution import cautious_step
 from llvm_env.native.env import NativeEnv
+from llvm_env.native.guard import guarded_step
 from llvm_env.native.pool import EnginePool
 from llvm_env.native.process import Op
 from llvm_env.program import Program
@@ -35,7 +35,7 @@ TEMPTING = parse_commandline(
     "-gvn -gvn -newgvn -newgvn -newgvn -reg2mem -licm -sroa -loop-rotate -simplifycfg -instcombine "
     "-inline -loop-reroll"
 )
-# (cautious, reward, whether a default run shows it broken)
+# (guarded, reward, whether a default run shows it broken)
 Row = tuple[bool, float, bool]
 
 
@@ -45,16 +45,16 @@ def walks(program: Program, args: argparse.Namespace) -> Iterator[Row]:
         for seed in range(args.seeds):
             rng = random.Random(f"{seed}/{program.name}")
             actions = [rng.choice(rng.choice((TEMPTING, range(len(FLAGS))))) for _ in range(30)]
-            for cautious, step in ((True, cautious_step), (False, EnginePool.step)):
+            for guarded, step in ((True, guarded_step), (False, EnginePool.step)):
                 state = start
                 for action in actions:
                     with suppress(EngineFault):
                         after = step(pool, state, action)
                         state = after if after.count <= 3 * start.count else state
                 verdict = checker.check(pool.observe(state, Op.BITCODE))
-                if cautious and verdict.failed:
+                if guarded and verdict.failed:
                     print(program.name, verdict, *(FLAGS[action] for action in actions))
-                yield cautious, score.reward(start.count, oz, state.count), verdict.failed
+                yield guarded, score.reward(start.count, oz, state.count), verdict.failed
 
 
 def searches(program: Program, args: argparse.Namespace) -> Iterator[Row]:
@@ -72,17 +72,17 @@ def searches(program: Program, args: argparse.Namespace) -> Iterator[Row]:
         Checker(program) as judge,
     ):
         for seed in range(args.seeds):
-            for cautious in (True, False) if seed % 2 else (False, True):
+            for guarded in (True, False) if seed % 2 else (False, True):
                 pool.forget()
                 env = NativeEnv(program, pool)
                 with Checker(blinkered) as checker:
                     checker.prepare()
                     context = JobContext(seed, cores, args.seconds, check=checker.works)
-                    refine(env, replace(context, cautious=cautious))
+                    refine(env, replace(context, guarded=guarded))
                 replay = referee.replay(program, env.actions)
                 verdict = judge.check(replay.bitcode)
-                print(program.name, f"{seed=} {cautious=}", replay.final, verdict, flush=True)
-                yield cautious, score.reward(replay.o0, replay.oz, replay.final), verdict.failed
+                print(program.name, f"{seed=} {guarded=}", replay.final, verdict, flush=True)
+                yield guarded, score.reward(replay.o0, replay.oz, replay.final), verdict.failed
 
 
 def main() -> None:
@@ -100,13 +100,13 @@ def main() -> None:
     measure = walks if args.what == "walks" else searches
     programs = select_programs(dataset, args.benchmarks.split(","))
     rows = [row for program in programs for row in measure(program, args)]
-    for cautious in (True, False):
-        rewards, broken = zip(*(row[1:] for row in rows if row[0] == cautious), strict=True)
+    for guarded in (True, False):
+        rewards, broken = zip(*(row[1:] for row in rows if row[0] == guarded), strict=True)
         reward = "" if args.what == "walks" else f", geomean reward {geomean(rewards):.4f}"
-        state = "on" if cautious else "off"
-        print(f"caution {state}: {sum(broken)} of {len(broken)} broken{reward}")
-    if any(cautious and broken for cautious, _, broken in rows):
-        sys.exit("A cautious result is broken")
+        state = "on" if guarded else "off"
+        print(f"guard {state}: {sum(broken)} of {len(broken)} broken{reward}")
+    if any(guarded and broken for guarded, _, broken in rows):
+        sys.exit("A guarded result is broken")
 
 
 if __name__ == "__main__":

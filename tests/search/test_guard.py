@@ -10,9 +10,9 @@ from llvm_env.behaviour import Checker
 from llvm_env.compilergym import backend as gym_backend
 from llvm_env.datasets import select_programs
 from llvm_env.job_context import JobContext
-from llvm_env.native import caution
-from llvm_env.native.caution import cautious_step
+from llvm_env.native import guard
 from llvm_env.native.env import NativeEnv
+from llvm_env.native.guard import guarded_step
 from llvm_env.verdict import Status
 from search.refine.policy import refine
 from search.refine.priors import read_priors
@@ -45,14 +45,14 @@ SOUND, WRONG_UNSEEN = (Status.PASSED, Status.PASSED), (Status.PASSED, Status.BRO
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_refine_finds_the_miscompilation_only_when_it_is_not_cautious(seed, ledger, pool, statuses):
+def test_refine_finds_the_miscompilation_only_when_it_is_not_guarded(seed, ledger, pool, statuses):
     found = {}
     with Checker(ledger) as checker:
-        for cautious in (False, True):
+        for guarded in (False, True):
             env = NativeEnv(ledger, pool)
-            context = JobContext(seed, 2, max_passes=30_000, check=checker.works, cautious=cautious)
+            context = JobContext(seed, 2, max_passes=30_000, check=checker.works, guarded=guarded)
             refine(env, context)
-            found[cautious] = env
+            found[guarded] = env
     assert statuses(found[False].actions) == WRONG_UNSEEN
     assert statuses(found[True].actions) == SOUND
     assert found[True].episode_reward >= 1
@@ -73,8 +73,8 @@ def test_guided_search_does_not_return_it(native, ledger, pool, statuses):
 
     def found(env):
         return [
-            guided_search(agent, env, JobContext(max_passes=90, cautious=cautious)).best.actions
-            for cautious in (False, True)
+            guided_search(agent, env, JobContext(max_passes=90, guarded=guarded)).best.actions
+            for guarded in (False, True)
         ]
 
     if native:
@@ -99,25 +99,25 @@ def test_on_compiler_gym_no_answer_of_the_check_lets_it_through(answer, ledger, 
 
 @pytest.mark.parametrize("smallest_trial", [0, 10**9])
 def test_newgvn_is_left_out_only_where_it_goes_wrong(smallest_trial, ledger, pool, monkeypatch):
-    monkeypatch.setattr(caution, "SMALLEST_TRIAL", smallest_trial)
+    monkeypatch.setattr(guard, "SMALLEST_TRIAL", smallest_trial)
     monkeypatch.setattr("llvm_env.native.pool.SMALLEST_TRIAL", smallest_trial)
     pool.forget()
     start = pool.open(ledger)[0]
-    assert cautious_step(pool, start, NEWGVN).count == pool.step(start, NEWGVN).count < start.count
+    assert guarded_step(pool, start, NEWGVN).count == pool.step(start, NEWGVN).count < start.count
     after_gvn = pool.step(start, *GVN)
-    assert cautious_step(pool, after_gvn, NEWGVN) is after_gvn
+    assert guarded_step(pool, after_gvn, NEWGVN) is after_gvn
     assert pool.step(after_gvn, NEWGVN).count < after_gvn.count
 
 
 def test_a_branch_that_newgvn_rightly_settles_is_kept(tmp_path, pool):
     (tmp_path / "p.c").write_text("int f(int a) { int b = a; if (b != a) return 7; return a; }")
     start = pool.open(select_programs(tmp_path)[0])[0]
-    assert cautious_step(pool, start, NEWGVN).open_branches < start.open_branches
+    assert guarded_step(pool, start, NEWGVN).open_branches < start.open_branches
 
 
 def test_an_estimate_by_function_shows_no_gain_that_the_exact_run_would_refuse(ledger, pool):
     start = pool.open(ledger)[0]
-    assert Scorer(pool, start, cautious=False)((*GVN, NEWGVN)).size < Scorer(pool, start)(GVN).size
+    assert Scorer(pool, start, guarded=False)((*GVN, NEWGVN)).size < Scorer(pool, start)(GVN).size
     assert Scorer(pool, start)((*GVN, NEWGVN)) is None
     assert Scorer(pool, start)((NEWGVN,)).size == pool.step(start, NEWGVN).count
 
@@ -127,7 +127,7 @@ def test_rerolling_is_never_used(pool):
     env.multistep(parse_flags(["-mem2reg", "-simplifycfg"]))
     before = env.engine_state
     assert pool.step(before, LOOP_REROLL).count < before.count
-    assert cautious_step(pool, before, LOOP_REROLL) is before
+    assert guarded_step(pool, before, LOOP_REROLL) is before
     assert Scorer(pool, before)((LOOP_REROLL,)).actions == ()
 
 
@@ -156,10 +156,10 @@ def test_exception_handlers_and_atomics_are_never_lowered_away(flag, lost, pool,
     lowering = parse_flags([flag, "-simplifycfg"])
     env.multistep(lowering)
     assert lost not in env.observation["Ir"]
-    assert cautious_step(pool, env.start, lowering[0]) is env.start
+    assert guarded_step(pool, env.start, lowering[0]) is env.start
     assert lowering[0] not in Scorer(pool, env.start)(lowering).actions
-    for cautious in (False, True):
+    for guarded in (False, True):
         env.reset()
         tempting = replace(read_priors(), general=lowering)
-        refine(env, JobContext(max_passes=2000, cautious=cautious), priors=tempting)
-        assert (lost in env.observation["Ir"]) is cautious
+        refine(env, JobContext(max_passes=2000, guarded=guarded), priors=tempting)
+        assert (lost in env.observation["Ir"]) is guarded

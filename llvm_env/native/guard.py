@@ -5,29 +5,27 @@
 - Loop rerolling has no safe form to be held against, so it is never used.
 - Nor are `-lowerinvoke`, which deletes every exception handler, and `-loweratomic`, which is right
   only for a program with one thread.
+- `-insert-gcov-profiling` only adds calls, after which a program that forks no longer links.
 """
 
 from contextlib import suppress
 
-from llvm_env.actions import NEVER_USED
 from llvm_env.compiler import Compiler, State
 from llvm_env.errors import EngineFault
 from llvm_env.native.states import SMALLEST_TRIAL
 
 # No action of any track: NewGVN without the step that miscompiles.
 SAFE_NEWGVN = -1
-DISTRUSTED = ("-newgvn", *NEVER_USED)
 
 
-def cautious_step(
+def guarded_step(
     pool: Compiler, state: State, action: int, deadline: float | None = None, trial: bool = False
 ) -> State:
     """`pool.step`, but a pass that is not to be trusted here does nothing, and can be left out."""
-    flag = pool.passes.flags[action]
-    if flag in NEVER_USED:
-        return state
-    if flag not in DISTRUSTED:
+    if action not in pool.distrusted:
         return pool.step(state, action, deadline, trial)
+    if pool.passes.flags[action] != "-newgvn":
+        return state
     with suppress(EngineFault):
         safe = None
         # Coming back to a large module costs more than trying the safe form on every one.
