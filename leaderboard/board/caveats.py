@@ -28,7 +28,10 @@ def names(uris: Iterable[str], most: int = _MOST_NAMES) -> str:
 def breaks_mark(entry: Entry) -> str:
     """Such as "breaks lame". It goes wherever the entry's name does."""
     broken = entry.programs_with(Status.BROKEN)
-    return f"breaks {names(broken, most=3)}" if broken else ""
+    # The notes below a table name them all.
+    if len(broken) > 3:
+        return f"breaks {len(broken)} programs"
+    return f"breaks {names(broken)}" if broken else ""
 
 
 def marked_name(entry: Entry) -> str:

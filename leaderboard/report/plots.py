@@ -143,7 +143,8 @@ def _additive(outcome: Outcome, metric: Metric, times: NDArray[np.float64]) -> N
 
 def _lowest_on_scale(scores: Sequence[float]) -> float:
     """The lowest score that is not far off. One failed entry would squash all the others."""
-    lower, upper = np.quantile(scores, (0.25, 0.75))
+    # A broken program makes a geomean 0, and many entries may have one.
+    lower, upper = np.quantile([score for score in scores if score] or scores, (0.25, 0.75))
     return min(each for each in scores if each >= lower - max(3 * (upper - lower), 0.15))
 
 
