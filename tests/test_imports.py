@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from tests import ROOT
 
-PACKAGES = ("agents", "leaderboard", "llvm_env", "search")
+PACKAGES = ("agents", "leaderboard", "llvm_env", "search", "shrink")
 
 
 def imports_of(package):

@@ -1,9 +1,8 @@
-"""`passboard shrink`: smaller objects for the user's own build."""
+"""`passboard shrink`: a smaller image, or smaller objects, from the user's own build."""
 
 import math
 import os
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from absl.flags import FlagValues
@@ -11,22 +10,23 @@ from absl.flags import FlagValues
 from leaderboard.cli.flags.output import check_destination, write_files
 from leaderboard.cli.main import INTERRUPTED
 from leaderboard.flag_definition import define
-from leaderboard.shrink.compiler_call import OBJECT_SUFFIXES, Unit, parse_call
 from llvm_env.errors import InputError
 from llvm_env.wording import printable
+from shrink.compiler_call import Unit
 
 USAGE = """\
-passboard shrink FILE... [-o OUT.o] [flags] [-- CFLAGS]
+passboard shrink --build=COMMAND --image=FILE [--check=COMMAND] [--lto] [flags]
 passboard shrink --compile_commands=FILE [flags]
+passboard shrink FILE... [-o OUT.o] [flags] [-- CFLAGS]
 
-Search for a way to compile each unit that takes fewer bytes than clang -Oz with the same flags.
-Files become objects that drop into your link. A project gets a plan, which passboard-cc replays
-in its build.
+Search for a way to build your program in fewer bytes, with your own gcc or clang. A project gets a
+plan, which passboard-cc replays in its build. Files become objects that drop into your link.
 
 Examples:
-  passboard shrink crc.c -o crc.o -- --target=thumbv7em-none-eabi -mcpu=cortex-m4 -Iinclude
+  CC="passboard-cc $PWD/shrink-plan.json arm-none-eabi-gcc"
+  passboard shrink --build="make -B CC='$CC'" --image=firmware.elf --check=./boot-test --lto
   passboard shrink --compile_commands=compile_commands.json --check="make test"
-  make -B CC="passboard-cc '$PWD/shrink-plan.json' cc"
+  passboard shrink crc.c -o crc.o -- --target=thumbv7em-none-eabi -mcpu=cortex-m4 -Iinclude
 """
 _DEFAULT_PLAN = "shrink-plan.json"
 # No file's name holds it.
@@ -34,14 +34,18 @@ _CFLAGS_FOLLOW = "\0"
 
 
 def define_flags(flags: FlagValues) -> None:
+    meaning = "A shell command that compiles and links everything through passboard-cc."
+    define(flags, "build", str, meaning)
+    define(flags, "image", str, "The ELF file that --build links, whose text plus data is counted.")
+    define(flags, "lto", False, "Turn link-time optimization on, with --build.")
     meaning = "The object for one FILE, or a folder for several. By default NAME.o, here."
     define(flags, "output", str, meaning, short_name="o")
     define(flags, "compile_commands", str, "A project's compile_commands.json, in place of files.")
     meaning = f"The plan to write. For a project it is {_DEFAULT_PLAN} by default."
     define(flags, "plan", str, meaning)
     meaning = (
-        "A shell command that links the objects and tests the program. A unit that makes it fail "
-        "falls back to -Oz. Only with a check are passes tried that LLVM leaves off by default."
+        "A shell command that tests the program. Without --build it must link it first. A recipe "
+        "that fails it is dropped. Only with a check are passes tried that are off by default."
     )
     define(flags, "check", str, meaning)
     define(flags, "search_time", 30.0, "Seconds to search for, over all units.")
@@ -55,85 +59,83 @@ def with_own_flags_ended(words: list[str]) -> list[str]:
 
 
 def main(flags: FlagValues, args: list[str]) -> int:
-    from leaderboard.harness.settings import MAX_PROCESSES, check_whole_number
-    from leaderboard.report.shrink_report import format_shrinking
-    from leaderboard.shrink.plan import read_plan
-    from leaderboard.shrink.shrinking import Shrinking
+    from leaderboard.report.shrink_report import format_outcome
     from llvm_env.system.cores import available_cores
+    from shrink.files import units_of_files
+    from shrink.plan import Plan, plan_bytes, read_plan, updating
+    from shrink.settings import Settings
+    from shrink.shrink_image import shrink_image
+    from shrink.shrink_objects import shrink_objects
+
+    at = args.index(_CFLAGS_FOLLOW) if _CFLAGS_FOLLOW in args else len(args)
+    files, cflags = args[:at], args[at + 1 :]
+    _check_flags(flags, files + cflags)
+    are_files = flags.build is None and flags.compile_commands is None
+    has_plan = not are_files or flags.plan is not None
+    plan_path = Path(os.path.realpath(os.path.expanduser(flags.plan or _DEFAULT_PLAN)))
+    if has_plan:
+        check_destination(plan_path, [])
+    earlier = read_plan(plan_path) if has_plan else {}
+    nproc = flags.nproc or available_cores()
+    settings = Settings(plan_path, earlier, flags.check, flags.search_time, nproc, flags.seed)
+
+    def save(new: Plan) -> None:
+        with updating(plan_path, new) as plan:
+            write_files({Path(os.path.relpath(plan_path)): plan_bytes(plan)})
+
+    if flags.build is not None:
+        image = Path(os.path.expanduser(flags.image))
+        print(format_outcome(shrink_image(flags.build, image, flags.lto, settings, save)))
+        return INTERRUPTED if settings.stop.is_set() else 0
+    units = units_of_files(files, cflags, flags.output) if are_files else _project(flags)
+    for unit in units if are_files else ():
+        check_destination(unit.object_path, [])
+    outcome, objects = shrink_objects(units, settings, are_files)
+    print(format_outcome(outcome), flush=True)
+    if not outcome.sizes:
+        raise InputError("No unit could be compiled, so nothing was written.")
+    write_files({Path(os.path.relpath(path)): content for path, content in objects.items()})
+    if has_plan:
+        save(outcome.plan)
+    # A project's build still compiles what was left out. For a file, an object is missing.
+    return INTERRUPTED if settings.stop.is_set() else int(bool(outcome.left_out) and are_files)
+
+
+def _check_flags(flags: FlagValues, words: list[str]) -> None:
+    from leaderboard.harness.settings import MAX_PROCESSES, check_whole_number
 
     if flags.nproc is not None:
         check_whole_number("nproc", flags.nproc, 1, MAX_PROCESSES)
     if not 0 < flags.search_time < math.inf:
         raise InputError(f"--search_time must be a positive number, not {flags.search_time}.")
-    if flags.check is not None and not flags.check.strip():
-        raise InputError("--check is empty.")
-    at = args.index(_CFLAGS_FOLLOW) if _CFLAGS_FOLLOW in args else len(args)
-    files, cflags = args[:at], args[at + 1 :]
-    is_project = flags.compile_commands is not None
-    units = _project(flags, files + cflags) if is_project else _files(files, cflags, flags.output)
-    plan = Path(os.path.abspath(os.path.expanduser(flags.plan or _DEFAULT_PLAN)))
-    has_plan = is_project or flags.plan is not None
-    if has_plan:
-        check_destination(plan, [])
-
-    shrinking = Shrinking(
-        root=plan.parent,
-        earlier=read_plan(plan) if has_plan else [],
-        seconds=flags.search_time,
-        nproc=flags.nproc or available_cores(),
-        seed=flags.seed,
-        check=flags.check,
-        in_place=not is_project,
-    )
-    shrinking.run(units)
-    print(format_shrinking(shrinking), flush=True)
-    if not shrinking.results:
-        raise InputError("No unit could be compiled, so nothing was written.")
-    outputs = {} if is_project else shrinking.objects()
-    outputs |= {plan: shrinking.plan_of(shrinking.results)} if has_plan else {}
-    write_files({Path(os.path.relpath(path)): content for path, content in outputs.items()})
-    # A project's build still compiles what was left out. For a file, an object is missing.
-    return INTERRUPTED if shrinking.interrupted else int(bool(shrinking.left) and not is_project)
-
-
-def _project(flags: FlagValues, words: list[str]) -> list[Unit]:
-    from leaderboard.shrink.database import read_database
-
-    if words or flags.output:
+    for name in ("check", "build", "image"):
+        if (text := flags[name].value) is not None and not text.strip():
+            raise InputError(f"--{name} is empty.")
+    if (flags.build is None) != (flags.image is None):
         raise InputError(
-            "With --compile_commands, the database names the files, their flags and their objects. "
-            f"Leave out {words[0] if words else '--output'}."
+            "--build and --image go together: the command, and the file that it links."
         )
+    if flags.lto and flags.build is None:
+        raise InputError("--lto changes the link, so it needs --build and --image.")
+    projects = [name for name in ("build", "compile_commands") if flags[name].value is not None]
+    extras = [
+        *(f"--{name}" for name in projects[1:]),
+        *words,
+        *(["--output"] if flags.output else []),
+    ]
+    if projects and extras:
+        raise InputError(
+            f"With --{projects[0]}, the project names the files, their flags and their objects. "
+            f"Leave out {extras[0]}."
+        )
+
+
+def _project(flags: FlagValues) -> list[Unit]:
+    from shrink.database import read_database
+
     units, problems = read_database(Path(os.path.expanduser(flags.compile_commands)))
     for problem in problems:
         print(f"Left out {printable(problem)}", file=sys.stderr)
     if not units:
         raise InputError(f"{flags.compile_commands} has no entry that can be used.")
     return units
-
-
-def _files(files: list[str], cflags: list[str], output: str | None) -> list[Unit]:
-    if not files:
-        raise InputError("Give the files to compile, or --compile_commands. See --help.")
-    call = parse_call(["cc", "-c", *cflags], Path.cwd())
-    if call.inputs:
-        raise InputError(f"{call.inputs[0]} is among the compiler's flags. Files go before --.")
-    if not call.makes_objects:
-        raise InputError("One of the compiler's flags asks for something other than an object.")
-    output = os.path.expanduser(output or call.value_of("-o"))
-    is_folder = not output or output.endswith("/") or os.path.isdir(output) or len(files) > 1
-    if is_folder and output.endswith(".o"):
-        raise InputError("Each file becomes an object of its own, so --output must name a folder.")
-    units: dict[Path, Unit] = {}
-    for name in dict.fromkeys(files):
-        if not os.path.isfile(name):
-            raise InputError(f"{name} is not a file.")
-        place = os.path.join(output, f"{Path(name).stem}.o") if is_folder else output
-        unit = replace(call.unit(name), output=place)
-        if not place.endswith(OBJECT_SUFFIXES):
-            raise InputError(f"The output is an object file, so end {place} in .o.")
-        check_destination(unit.object_path, [])
-        if other := units.get(unit.object_path):
-            raise InputError(f"{other.source} and {name} would both become {place}.")
-        units[unit.object_path] = unit
-    return list(units.values())

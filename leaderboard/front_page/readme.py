@@ -87,10 +87,13 @@ def _sample_output(board: KeptBoard) -> str:
 
 def _embench(path: Path) -> str:
     measured = json.loads(path.read_bytes())
-    programs = measured["programs"].values()
-    saved = median(100 * (one["oz"] - one["shrunk"]) / one["oz"] for one in programs)
+    clang, gcc = (
+        median(100 * (1 - one["shrunk"] / one["lto"]) for one in programs.values())
+        for programs in map(measured["compilers"].get, ("clang", "gcc"))
+    )
     return (
-        f"Embench's {len(programs)} programs for a Cortex-M4 come out a median of **{saved:.1f}%** "
-        f"smaller than with -Oz, not counting the C library,\nafter {measured['search_time']:g} s "
-        "each. All still pass their own checks."
+        f"Embench's {len(measured['compilers']['gcc'])} programs for a Cortex-M4 come out a median "
+        f"of **{clang:.1f}%** smaller than with `clang -Oz -flto`, and **{gcc:.1f}%**\nsmaller "
+        f"than with `gcc -Os -flto`, not counting the C library, "
+        f"after {measured['search_time']:g} s each. All still pass their own checks."
     )

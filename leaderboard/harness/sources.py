@@ -12,7 +12,7 @@ from pathlib import Path
 from llvm_env.system.cache import cache_dir
 from llvm_env.system.python_child import PACKAGES_FOLDER
 
-_OUR_PACKAGES = ("agents", "leaderboard", "llvm_env", "search")
+_OUR_PACKAGES = ("agents", "leaderboard", "llvm_env", "search", "shrink")
 
 
 def source_digests(modules: Iterable[str], file: Path | None = None) -> dict[str, str]:

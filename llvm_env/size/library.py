@@ -27,8 +27,13 @@ _SIGNATURES = """
     IsAInstruction:pp GetInstructionParent:pp GetBasicBlockParent:pp
     GetEnumAttributeKindForName:usz CreateEnumAttribute:ppuq AddAttributeAtIndex:vpip
     GetEnumAttributeAtIndex:ppiu GetStringAttributeAtIndex:ppisu GetStringAttributeValue:ppp
+    CreateStringAttribute:ppsusu RemoveEnumAttributeAtIndex:vpiu GetFunctionCallConv:up
+    IsACallInst:pp IsAInvokeInst:pp GetCalledValue:pp AddCallSiteAttribute:vpip
+    GetCallSiteEnumAttribute:ppiu
 """
-_DEFAULT_OPTIMIZATION, _STATIC, _PIC, _OBJECT_FILE, _RETURN_STATUS = 2, 1, 2, 1, 2
+_DEFAULT_OPTIMIZATION, _OBJECT_FILE, _RETURN_STATUS = 2, 1, 2
+# With none given, passes get the target's default, as in `opt`, and the code is static.
+_RELOCATION_MODELS = {"": 0, "static": 1, "pic": 2, "ropi": 4, "rwpi": 5, "ropi-rwpi": 6}
 
 
 class Refused(Exception):
@@ -49,6 +54,7 @@ class Library:
         # The C functions could count only one instruction at a time.
         self.count_instructions = loaded["_ZNK4llvm6Module19getInstructionCountEv"]
         self.count_instructions.argtypes = [c_void_p]
+        self.passes_machine = None
         self.pass_options = self.api.CreatePassBuilderOptions()
         self.set_options(())
 
@@ -59,16 +65,20 @@ class Library:
         words = [b"passboard", b"-preserve-bc-uselistorder", *map(str.encode, options)]
         self.api.ParseCommandLineOptions(len(words), (c_char_p * len(words))(*words), None)
 
-    def aim(self, back_end: str, triple: str, cpu: str, features: str = "", pic: str = "") -> None:
-        """All are strings, as a worker's arguments are. Any `pic` asks for such code."""
+    def aim(
+        self, back_end: str, triple: str, cpu: str, features: str = "", relocation: str = ""
+    ) -> None:
+        """All are strings, as a worker's arguments are."""
         for part in ("TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser"):
             getattr(self._loaded, f"LLVMInitialize{back_end}{part}")()
         target = c_void_p()
         self.api.GetTargetFromTriple(triple.encode(), byref(target), byref(c_char_p()))
         machine = target, triple.encode(), cpu.encode(), features.encode()
-        self.passes_machine = self.api.CreateTargetMachine(*machine, 0, 0, 0)
+        self.passes_machine = self.api.CreateTargetMachine(
+            *machine, 0, _RELOCATION_MODELS[relocation], 0
+        )
         self.code_machine = self.api.CreateTargetMachine(
-            *machine, _DEFAULT_OPTIMIZATION, _PIC if pic else _STATIC, 0
+            *machine, _DEFAULT_OPTIMIZATION, _RELOCATION_MODELS[relocation or "static"], 0
         )
 
     def take_bytes(self, buffer: object) -> bytes:

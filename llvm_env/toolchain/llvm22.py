@@ -25,6 +25,16 @@ def tool(name: str) -> Path:
     return existing(folder(), f"bin/{name}-{MAJOR}" if name == "clang" else f"bin/{name}")
 
 
+def linker() -> Path:
+    """lld, which only `shrink` needs, and only for clang's LTO."""
+    require_supported_platform()
+    home = cache.ensure_folder(
+        f"toolchain/lld-{VERSION}",
+        lambda new: install.install_llvm(new, VERSION, [f"lld =={VERSION}"]),
+    )
+    return existing(home, "bin/ld.lld")
+
+
 def library() -> Path:
     return existing(folder(), f"lib/libLLVM-{MAJOR}.so")
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from absl import flags as absl_flags
 
-PACKAGES = ("agents", "leaderboard", "llvm_env", "search")
+PACKAGES = ("agents", "leaderboard", "llvm_env", "search", "shrink")
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 BY_POSITION = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 

@@ -110,7 +110,7 @@ def test_a_run_records_that_refine_has_seen_a_program(learned, tmp_path, monkeyp
     (tmp_path / "mine").mkdir()
     shutil.copy(tmp_path / "mixer.c", tmp_path / "mine/renamed.c")
     # The policy runs in a worker, so the priors are put where a user would put them.
-    for package in ("agents", "leaderboard", "llvm_env", "search"):
+    for package in ("agents", "leaderboard", "llvm_env", "search", "shrink"):
         shutil.copytree(PACKAGES_FOLDER / package, tmp_path / package)
     shutil.copy(learned, tmp_path / "search/refine/priors.json")
     words = "-m leaderboard run --policy=refine --test_dataset=mine --n=1 --max_passes=20"

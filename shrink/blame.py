@@ -1,0 +1,46 @@
+"""Finds which of the new recipes pass the project's check."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from shrink.check import Run
+from shrink.plan import Key, Recipes
+from shrink.recipe import UNCHANGED
+
+
+@dataclass
+class Trials:
+    # Builds the project with these recipes, and checks it.
+    attempt: Callable[[Recipes], Run]
+    # The most that has been seen to pass together, and that run.
+    passed: Recipes = field(default_factory=dict)
+    after: Run | None = None
+    # The last lines of the check, for each unit or image whose best recipe failed it.
+    failures: dict[Key, str] = field(default_factory=dict)
+    # The recipes that have passed, or have failed with all their fallbacks.
+    decided: set[Key] = field(default_factory=set)
+
+    def sift(self, choices: Sequence[Sequence[Recipes]]) -> None:
+        """Each choice lists recipes that stand or fall together: the best, then its fallbacks.
+
+        What fails is halved, down to single choices.
+        """
+        self.decided |= {key for best, *_ in choices if _is_unchanged(best) for key in best}
+        choices = [choice for choice in choices if not _is_unchanged(choice[0])]
+        if not choices:
+            return
+        bests = {key: recipe for best, *_ in choices for key, recipe in best.items()}
+        run = self.attempt(self.passed | bests)
+        if run.passed:
+            self.passed, self.after = self.passed | bests, run
+            self.decided |= bests.keys()
+        elif len(choices) > 1:
+            self.sift(choices[: len(choices) // 2])
+            self.sift(choices[len(choices) // 2 :])
+        else:
+            self.failures.setdefault(next(iter(bests)), run.last_lines)
+            self.sift([choices[0][1:] or [dict.fromkeys(bests, UNCHANGED)]])
+
+
+def _is_unchanged(recipes: Recipes) -> bool:
+    return all(recipe == UNCHANGED for recipe in recipes.values())

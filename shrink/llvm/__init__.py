@@ -1,0 +1,1 @@
+"""What LLVM 22 does to the bitcode that a user's clang has made."""

@@ -1,0 +1,1 @@
+"""The searches for recipes: among gcc's options, and among LLVM's passes."""

@@ -1,0 +1,58 @@
+"""The steps and options that a search may use, and what was learned about them beforehand."""
+
+import random
+import re
+from collections.abc import Sequence
+
+from llvm_env.size.pool import DISTRUSTED
+from llvm_env.toolchain import llvm22
+from llvm_env.toolchain.tools import run_tool
+from search.refine.lore import lore_of
+from search.refine.mutation import Mutator
+from search.refine.priors import read_priors
+from search.scoring import Actions
+from shrink.llvm.steps import ARM_CODEGEN, BOLD_CODEGEN, FUNCTION_STEPS, STANDARD_CODEGEN, STEPS
+
+# `llc` runs these on the IR before it selects instructions.
+_IN_THE_BACK_END = "codegenprepare consthoist expand-memcmp loop-reduce mergeicmps typepromotion"
+_WHOLE_PIPELINES = "default lto function-simplification"
+_FINISHES = ("-mergefunc", "-iroutliner", "-function-attrs", "-globalopt", "-deadargelim")
+
+
+class Vocabulary:
+    """Unless it is `bold`, it has only passes that LLVM's own default pipelines run."""
+
+    def __init__(self, bold: bool) -> None:
+        self._bold = bold
+        steps = frozenset(range(len(STEPS.flags))) if bold else _standard_steps()
+        self.finishes = tuple(flag for flag in _FINISHES if set(STEPS.known(flag)) <= steps)
+        self._steps = steps.intersection(STEPS.parse_flags(FUNCTION_STEPS.keys() - {DISTRUSTED}))
+        self._steps -= STEPS.redundant.keys()
+        priors = read_priors(lore_of(STEPS).priors_file, STEPS)
+        self._weights = priors.drawing_weights()
+        # The size track's sequences, without what cannot run on one function.
+        self.learned = [
+            tuple(step for step in STEPS.without_redundant(sequence) if step in self._steps)
+            for sequence in (priors.general, *priors.portfolio)
+        ]
+
+    def codegen(self, back_end: str) -> tuple[str, ...]:
+        first, second, *rest = STANDARD_CODEGEN + (ARM_CODEGEN if back_end == "ARM" else ())
+        return first, second, *(BOLD_CODEGEN if self._bold else ()), *rest
+
+    def mutator(self, seed: str, donors: Sequence[Actions]) -> Mutator:
+        """Of one function's steps."""
+        banned = frozenset(range(len(STEPS.flags))) - self._steps
+        weights, donors = list(self._weights), [*self.learned, *donors]
+        return Mutator(random.Random(seed), weights, donors, self._steps, 1.0, banned)
+
+
+def _standard_steps() -> frozenset[int]:
+    command = llvm22.tool("opt"), "-passes=default<O3>,lto<O3>", "-print-pipeline-passes", "-S"
+    printed = run_tool(command, "LLVM's pipelines").stdout.decode()
+    known = _names(printed) | {*_IN_THE_BACK_END.split(), *_WHOLE_PIPELINES.split()}
+    return frozenset(step for step, text in enumerate(STEPS.texts) if _names(text) <= known)
+
+
+def _names(pipeline: str) -> set[str]:
+    return set(re.findall(r"[\w-]+", re.sub("<[^>]*>", "", pipeline)))
