@@ -66,6 +66,8 @@ class Program:
         family = self.linker.family
         if not family:
             raise InputError(f"{self._image.call.program} runs the link, and not gcc or clang")
+        if all(one.compiler.family != family for one in self.units):
+            raise InputError(f"{family} runs the link, and compiled none of its units")
         if any(flag in ("-fropi", "-frwpi") for one in self.units for flag in one.unit.flags):
             raise InputError("LTO would lose the relocation model of -fropi and -frwpi")
 

@@ -28,20 +28,16 @@ FUNCTION_STEPS = {
 STANDARD_CODEGEN = (
     *("-disable-machine-licm", "-apply-ext-tsp-for-size", "-aggressive-machine-cse"),
     *("-disable-block-placement", "-min-jump-table-entries=8", "-lsr-drop-solution"),
-    *(
-        "-disable-lsr",
-        "-machine-outliner-reruns=2",
-        "-disable-machine-sink",
-        "-disable-machine-cse",
-    ),
+    *("-disable-lsr", "-machine-outliner-reruns=2", "-disable-machine-sink"),
+    "-disable-machine-cse",
     *("-sink-insts-to-avoid-spills", "-disable-postra-machine-licm"),
     *("-greedy-reverse-local-assignment", "-enable-shrink-wrap=false", "-tail-merge-size=2"),
     *("-regalloc-csr-first-time-cost=10", "-split-spill-mode=size", "-pre-RA-sched=list-burr"),
-    *("-disable-constant-hoisting", "-enable-misched=false", "-disable-early-taildup"),
+    "-disable-constant-hoisting",
 )
 ARM_CODEGEN = (
     *("-post-RA-scheduler=false", "-enable-misched=true", "-ifcvt-limit=0"),
-    *("-enable-global-merge=false", "-global-merge-ignore-single-use=false"),
+    "-enable-global-merge=false",
 )
 # These turn on what is off by default.
 BOLD_CODEGEN = ("-enable-ipra", "-enable-machine-outliner")

@@ -33,7 +33,8 @@ def sound(meter):
     Path("counter.c").write_text("int count_wraps(int reading) { return reading + 1u > 1u << 30; }")
 
 
-@pytest.mark.parametrize(("compiler", "lto"), [("gcc", False), ("gcc", True), ("clang", True)])
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("lto", [False, True])
 def test_the_image_gets_smaller_and_the_plain_build_makes_it_again(
     sound, capsys, monkeypatch, compiler, lto
 ):
@@ -44,7 +45,7 @@ def test_the_image_gets_smaller_and_the_plain_build_makes_it_again(
     _, was, alone, now, *_ = report.splitlines()[2].replace(",", "").split()
     assert int(was) == before and int(now) == size("meter") < int(alone) < before
     assert "The check passed in" in report and ("With --lto" in report) != lto
-    assert ("passes" in planned()["meter"]) == (compiler == "clang")
+    assert ("passes" in planned()["meter"]) == (compiler == "clang" and lto)
 
     monkeypatch.chdir(shutil.copytree(Path.cwd(), Path.cwd().with_name("another checkout")))
     monkeypatch.setenv("PASSBOARD_STRICT_PLAN", "1")
