@@ -13,7 +13,9 @@ run: $(VENV)/core.stamp
 	@$(BIN)/python -m leaderboard.quickstart
 
 test: export PASSBOARD_NODOWNLOAD = 1
+# Tests start thousands of Pythons. Where none may write bytecode, each would compile it all again.
 test: $(VENV)/dev.stamp
+	$(BIN)/python -m compileall -q agents leaderboard llvm_env search shrink
 	$(BIN)/python -m leaderboard doctor --track=size
 	$(BIN)/python -m pytest -n auto --maxprocesses=4 --dist=worksteal $(PYTEST_ARGS)
 

@@ -252,18 +252,20 @@ def test_a_changed_built_in_search_is_named_as_the_cause(baseline, capsys):
 
 
 @pytest.mark.parametrize(
-    ("flag", "max_passes", "kind"),
+    ("flag", "max_passes", "guard", "kind"),
     [
-        ("-lowerinvoke", 500, "changed search"),
-        ("-dce", 500, "worse"),
-        ("-lowerinvoke", None, "worse"),
+        ("-lowerinvoke", 500, True, "changed search"),
+        ("-lowerinvoke", 500, False, "worse"),
+        ("-dce", 500, True, "worse"),
+        ("-lowerinvoke", None, True, "worse"),
     ],
 )
 def test_a_guided_agent_s_drift_is_put_down_to_a_pass_that_it_may_no_longer_use(
-    flag, max_passes, kind
+    flag, max_passes, guard, kind
 ):
     def entry(row):
-        return Entry.from_results("a", make_results([row], policy="agent", max_passes=max_passes))
+        results = make_results([row], policy="agent", max_passes=max_passes, guard=guard)
+        return Entry.from_results("a", results)
 
     now = make_row("crc32", 900)
     was = replace(now, final=now.final - 5, commandline=f"opt {flag} input.bc -o output.bc")

@@ -50,12 +50,13 @@ def test_the_readme_takes_its_figures_from_the_results(tmp_path):
     readme.write_text("".join(f"<!-- {one}:start -->old<!-- {one}:end -->\n" for one in marks))
     write_run(tmp_path / "results/greedy/results.csv", cbench_rows(900))
     write_run(tmp_path / "results/ppo-published-60s/results.csv", cbench_rows(950))
-    sizes = {name: {"oz": 200, "shrunk": size} for name, size in (("a", 200), ("b", 190), ("c", 9))}
-    measured = {"version": 1, "search_time": 30, "programs": sizes}
+    sizes = {name: {"lto": 200, "shrunk": size} for name, size in (("a", 200), ("b", 190), ("c", 9))}
+    compilers = {"clang": sizes, "gcc": {"a": {"lto": 200, "shrunk": 196}}}
+    measured = {"version": 2, "search_time": 30, "compilers": compilers}
     (tmp_path / "results/embench.json").write_text(json.dumps(measured))
     assert rebuild.main([str(tmp_path)]) == 0
     built = " ".join(readme.read_text().split())
     assert "old" not in built
     assert "qsort 1 2000 1000 900 1.1000" in built
     assert "wins on 23 programs and loses on 0: +0.050" in built
-    assert "a median of **5.0%**" in built
+    assert "a median of **5.0%** smaller than with `clang -Oz -flto`, and **2.0%**" in built
