@@ -50,7 +50,9 @@ def test_the_readme_takes_its_figures_from_the_results(tmp_path):
     readme.write_text("".join(f"<!-- {one}:start -->old<!-- {one}:end -->\n" for one in marks))
     write_run(tmp_path / "results/greedy/results.csv", cbench_rows(900))
     write_run(tmp_path / "results/ppo-published-60s/results.csv", cbench_rows(950))
-    sizes = {name: {"lto": 200, "shrunk": size} for name, size in (("a", 200), ("b", 190), ("c", 9))}
+    sizes = {
+        name: {"lto": 200, "shrunk": size} for name, size in (("a", 200), ("b", 190), ("c", 9))
+    }
     compilers = {"clang": sizes, "gcc": {"a": {"lto": 200, "shrunk": 196}}}
     measured = {"version": 2, "search_time": 30, "compilers": compilers}
     (tmp_path / "results/embench.json").write_text(json.dumps(measured))
