@@ -20,6 +20,10 @@ ENTRY is a results CSV or its folder. Nothing is sent anywhere.
 Example:
   passboard submit mine.csv --name="Local search" --authors="Your Name"
 """
+_FOR_COMPILER_GYM = (
+    "For CompilerGym's, copy it into leaderboard/llvm_instcount/ of a fork of CompilerGym, add the "
+    "line of table_row.md to the table in its README.md, and open a pull request."
+)
 
 
 def define_flags(flags: absl_flags.FlagValues) -> None:
@@ -99,18 +103,18 @@ def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
         (folder / "results.jsonl").unlink(missing_ok=True)
 
     unfinished = ", ".join(file for file, text in texts.items() if BLANK in text)
-    steps = [
-        f"Complete each '{BLANK}' in {unfinished}.",
-        f"It cannot go on passboard's board. {lack}"
-        if lack
-        else f"For passboard's board, copy the folder to {home} in a fork of passboard, run "
-        "`make tables`, and open a pull request.",
-    ]
-    if is_compiler_gyms:
+    steps = [f"Complete each '{BLANK}' in {unfinished}."]
+    if board and flags.test_dataset in (None, board.dataset):
         steps.append(
-            "For CompilerGym's, copy it into leaderboard/llvm_instcount/ of a fork of CompilerGym, "
-            "add the line of table_row.md to the table in its README.md, and open a pull request."
+            f"It cannot go on passboard's board. {lack}"
+            if lack
+            else f"For passboard's board, copy the folder to {home} in a fork of passboard, run "
+            "`make tables`, and open a pull request."
         )
+        if is_compiler_gyms:
+            steps.append(_FOR_COMPILER_GYM)
+    elif lack:
+        steps.append(f"The folder has no record and no policy. {lack}")
     if checked.local_copy:
         steps.append("The dataset here is a local copy. The write-up declares it.")
     print(to_terminal(Sheet(f"{checked.entry.name} is ready in {folder}", notes=steps)))

@@ -54,7 +54,9 @@ def located(specs: Sequence[str], track: str | None = None) -> list[Path]:
     paths = [spec for spec in specs if os.path.lexists(spec)]
     if len(paths) == len(specs):
         return list(map(Path, paths))
-    tracks = [track] if track else [entry.track for entry in load_entries(paths)]
+    # A pipe can be read only once, and has no record that could name a track.
+    files = [path for path in paths if not Path(path).is_fifo()]
+    tracks = [track] if track else [entry.track for entry in load_entries(files)]
     places: dict[str, Path] = {}
     for board in sorted(BOARDS, key=lambda board: board.rules.track not in tracks):
         places[board.name] = ENTRIES / board.folder

@@ -141,3 +141,11 @@ def test_an_edited_policy_still_gets_compiler_gyms_form_but_no_record(capsys):
     assert "mine.py has changed since the run" in " ".join(capsys.readouterr().out.split())
     names = {path.name for path in Path("out").iterdir()}
     assert names == {"README.md", "command.txt", "results.csv", "table_row.md"}
+
+
+@pytest.mark.parametrize(("dataset", "is_ours"), [("crc32-v1", True), ("small.toml", False)])
+def test_only_an_entry_for_one_of_our_boards_is_sent_to_a_pull_request(dataset, is_ours, capsys):
+    where = FLAGS["cbench" if is_ours else "papers-335"]
+    assert main(["run", "--policy=fixed", "--passes=-sroa", *where, "--n=1", "--novalidate"]) == 0
+    assert main(["submit", "llvm_instcount-results.csv", f"--test_dataset={dataset}"]) == 0
+    assert ("pull request" in " ".join(capsys.readouterr().out.split())) == is_ours

@@ -1,4 +1,5 @@
 import json
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,6 +27,15 @@ def test_a_name_means_the_entry_on_the_board_of_the_files_beside_it():
     assert located(["refine-1s"], "instcount-opt") == [ENTRIES / "papers-335/refine-1s/results.csv"]
     Path("refine-60s").mkdir()
     assert located(["refine-60s"]) == [Path("refine-60s")]
+
+
+def test_a_pipe_can_stand_beside_a_name(capsys):
+    reading, writing = os.pipe()
+    with open(writing, "wb") as pipe:
+        pipe.write((ENTRIES / "greedy/results.csv").read_bytes())
+    with open(reading):
+        assert main(["compare", f"/dev/fd/{reading}", "greedy", "--format=json"]) == 0
+    assert json.loads(capsys.readouterr().out)["ties"] == 23
 
 
 def test_commands_take_names_with_no_checkout(capsys):
