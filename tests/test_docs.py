@@ -1,4 +1,4 @@
-"""Runs the manual's examples: each fenced block that follows a line `<!-- tested -->`.
+"""Runs the examples of the manual and of the last release's: the blocks after `<!-- tested -->`.
 
 A page's examples run in order, in one empty folder. Each has a process of its own.
 """
@@ -12,6 +12,7 @@ import sys
 import pytest
 
 from tests import ROOT, warm_start
+from tests.released import RELEASED
 
 PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
 MARK = re.compile(r"^ *<!-- tested -->$", re.MULTILINE)
@@ -25,7 +26,6 @@ def text_of(page):
 
 def run_examples(text, folder):
     examples = EXAMPLE.findall(text)
-    assert len(examples) == len(MARK.findall(text)), "a mark has no python or bash block after it"
     warm_start.start_template()
     line, stand_in = warm_start.line.fileno(), folder / ".bin/passboard"
     stand_in.parent.mkdir()
@@ -54,11 +54,31 @@ def run_examples(text, folder):
         assert done.returncode == 0, f"example {number} failed:\n{code}\n{done.stdout}"
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if MARK.search(text_of(page))], ids=lambda page: page.name
-)
+def pages_to_run():
+    """Today's pages and the release's, less each one whose examples are all on another."""
+    released = sorted(RELEASED.glob("manual/*.md"))
+    # That back end is now the default, so naming it makes no other example.
+    named = re.compile(' --backend=native|, backend="native"')
+    examples = {
+        page: set(EXAMPLE.findall(named.sub("", text_of(page))))
+        for page in (*PAGES, *released)
+        if MARK.search(text_of(page))
+    }
+    kept = []
+    for page in sorted(examples, key=lambda page: -len(examples[page])):
+        if not any(examples[page] <= examples[other] for other in kept):
+            kept.append(page)
+    return kept
+
+
+@pytest.mark.parametrize("page", pages_to_run(), ids=lambda page: str(page.relative_to(ROOT)))
 def test_the_examples_run(page, tmp_path):
     run_examples(text_of(page), tmp_path)
+
+
+def test_every_mark_has_a_python_or_bash_block_after_it():
+    for page in PAGES:
+        assert len(EXAMPLE.findall(text_of(page))) == len(MARK.findall(text_of(page))), page
 
 
 def test_an_example_that_fails_midway_is_caught(tmp_path):

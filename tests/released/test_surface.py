@@ -14,7 +14,7 @@ from llvm_env.backends.llvm10.env import NativeEnv
 from llvm_env.policy import Context, Run, Scored
 from tests import ROOT
 from tests.released import RELEASED, python
-from tests.test_docs import EXAMPLE, PAGES, run_examples, text_of
+from tests.test_docs import text_of
 from tests.test_imports import PACKAGES
 
 PAGE = text_of(ROOT / "docs/public-surface.md")
@@ -34,25 +34,6 @@ for name in COMMANDS:
     found[name] = sorted([*own, *(options if hasattr(command, "policy_flags") else ())])
 print(json.dumps(found | {"exec": sorted(script_flags.HARNESS_NAMES)}))
 """
-
-
-def is_shown_today(released):
-    """Such a page's examples are run as those of today's manual."""
-    # That back end is now the default, so naming it makes no other example.
-    examples = EXAMPLE.findall(
-        re.sub(' --backend=native|, backend="native"', "", text_of(released))
-    )
-    return any(set(examples) <= set(EXAMPLE.findall(text_of(page))) for page in PAGES)
-
-
-@pytest.mark.parametrize(
-    "page",
-    [page for page in sorted(RELEASED.glob("manual/*.md")) if not is_shown_today(page)],
-    ids=lambda page: page.name,
-)
-def test_the_examples_of_the_release_run(page, tmp_path):
-    (tmp_path / "empty").mkdir()
-    run_examples(text_of(page), tmp_path / "empty")
 
 
 @pytest.mark.parametrize("heading", ["Commands", "Python", "Arguments and members"])
