@@ -17,7 +17,7 @@ from pathlib import Path
 
 from leaderboard import Results, Settings, evaluate
 from leaderboard.cli.main import main as passboard
-from leaderboard.results.formats.record_file import header_line, row_line
+from leaderboard.results.formats.record_file import record_bytes
 from leaderboard.results.formats.store import CSV_HEADER, csv_line
 
 SUITE = "papers-335"
@@ -41,7 +41,7 @@ def figures_alone(results: Results) -> Results:
 def store(results: Results, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "results.csv").write_bytes(CSV_HEADER + b"".join(map(csv_line, results.rows)))
-    record = header_line(results.header) + b"".join(map(row_line, results.rows))
+    record = record_bytes(results.header, results.rows)
     (folder / "results.jsonl").write_bytes(record)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from leaderboard.results.entry_files import load_entry
 from leaderboard.results.formats.csv_reader import read_csv
-from leaderboard.results.formats.record_file import header_line, record_path, row_line
+from leaderboard.results.formats.record_file import record_bytes, record_path
 from leaderboard.results.formats.store import CSV_HEADER, csv_line
 from leaderboard.results.published import CBENCH_PROGRAMS
 from leaderboard.results.record import Header, Row, Settings
@@ -46,7 +46,7 @@ def write_run(path: Path, repetitions: int) -> None:
     ]
     header = Header(settings=Settings(n=repetitions), programs=programs, dataset_size=len(programs))
     path.write_bytes(CSV_HEADER + b"".join(map(csv_line, rows)))
-    record_path(path).write_bytes(header_line(header) + b"".join(map(row_line, rows)))
+    record_path(path).write_bytes(record_bytes(header, rows))
 
 
 def best_seconds(read: Callable[[Path], object], path: Path) -> float:

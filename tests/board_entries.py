@@ -5,7 +5,10 @@ import json
 import time
 from dataclasses import asdict
 
-from leaderboard.results.formats.record_file import header_line, row_line, verdicts_path
+from leaderboard.results.formats.record_file import (
+    record_bytes,
+    verdicts_path,
+)
 from leaderboard.results.formats.store import CSV_HEADER, csv_line
 from leaderboard.results.published import CBENCH_PROGRAMS
 from leaderboard.results.record import Header, Results, Row, Settings
@@ -54,7 +57,7 @@ def make_results(
 def write_results(path, results):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(CSV_HEADER + b"".join(map(csv_line, results.rows)))
-    record = header_line(results.header) + b"".join(map(row_line, results.rows))
+    record = record_bytes(results.header, results.rows)
     path.with_suffix(".jsonl").write_bytes(record)
     return str(path)
 

@@ -10,10 +10,9 @@ from leaderboard.harness.evaluation import evaluate
 from leaderboard.results.entry import Entry
 from leaderboard.results.entry_files import load_entry
 from leaderboard.results.formats.record_file import (
-    header_line,
     read_if_started,
+    record_bytes,
     record_path,
-    row_line,
 )
 from leaderboard.results.formats.store import CSV_HEADER, csv_line
 from leaderboard.results.record import Header
@@ -99,7 +98,7 @@ def _replace(baseline: Entry, rerun: Entry) -> None:
     header = replace(rerun.header, command=baseline.header.command)
     # The record goes first, so that after a kill the CSV can be rebuilt from it.
     files = {
-        record_path(baseline.path): header_line(header) + b"".join(map(row_line, rerun.rows)),
+        record_path(baseline.path): record_bytes(header, rerun.rows),
         baseline.path: CSV_HEADER + b"".join(map(csv_line, rerun.rows)),
     }
     try:

@@ -17,7 +17,7 @@ from leaderboard.report.text import markdown
 from leaderboard.results import caveats
 from leaderboard.results.entry import Board, Entry, program_labels
 from leaderboard.results.formats.csv_reader import COLUMNS
-from leaderboard.results.formats.record_file import header_line, row_line
+from leaderboard.results.formats.record_file import record_bytes
 from leaderboard.results.run_command import run_command
 from leaderboard.results.standings import Standing, rank_entries
 from llvm_env.actions import commandline, parse_commandline
@@ -66,7 +66,7 @@ def submission_record(entry: Entry, facts: Facts, home: PurePath) -> bytes:
     assert entry.header
     rows = (replace(one.row, verdict=one.verdict) for one in entry.outcomes if one.row)
     header = moved_to(home, entry.header, facts.policy_files)
-    return header_line(header) + b"".join(map(row_line, rows))
+    return record_bytes(header, rows)
 
 
 def _command(entry: Entry, facts: Facts) -> str:

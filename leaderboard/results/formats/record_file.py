@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 import stat
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,10 @@ def header_line(header: Header) -> bytes:
 def row_line(row: Row) -> bytes:
     fields = dataclasses.asdict(row)
     return _line({k: v for k, v in fields.items() if k not in _SELDOM or v != getattr(Row, k)})
+
+
+def record_bytes(header: Header, rows: Iterable[Row]) -> bytes:
+    return header_line(header) + b"".join(map(row_line, rows))
 
 
 def read_record(path: str | os.PathLike[str]) -> Results:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from leaderboard.results.formats.record_file import (
     FORMAT,
-    header_line,
+    header_line, record_bytes,
     read_if_started,
     record_path,
     row_line,
@@ -71,7 +71,7 @@ class Store(AbstractContextManager["Store"]):
         record = stored[: stored.rfind(b"\n") + 1]
         # The stored bytes are kept where they can be, with any fields that we do not know.
         if not record.startswith(b'{"') or record.count(b"\n") != len(rows) + 1:
-            record = header_line(self.earlier.header) + b"".join(map(row_line, rows))
+            record = record_bytes(self.earlier.header, rows)
         table = CSV_HEADER + b"".join(map(csv_line, rows))
         backup = None if table.startswith(_content(self._csv)) else _back_up(self._csv)
         _rewrite({self._record: record, self._csv: table})

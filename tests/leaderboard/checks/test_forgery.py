@@ -10,7 +10,7 @@ from pathlib import Path
 
 from leaderboard import Settings, evaluate
 from leaderboard.cli.main import main
-from leaderboard.results.formats.record_file import header_line, row_line
+from leaderboard.results.formats.record_file import record_bytes
 from llvm_env import score
 from llvm_env.actions import commandline, parse_commandline, parse_flags
 from llvm_env.behaviour import Checker
@@ -91,7 +91,7 @@ class Forgery:
         with path.open("w", newline="") as file:
             csv.writer(file).writerows(self.lines)
         if self.has_record:
-            record = header_line(self.header) + b"".join(map(row_line, self.rows))
+            record = record_bytes(self.header, self.rows)
             path.with_suffix(".jsonl").write_bytes(record)
 
 
