@@ -29,10 +29,10 @@ COMMANDS = {
     "compare": "compare two entries, program by program",
     "explain": "show which passes and functions gave one result its gain",
     "regress": "rerun the baselines and fail on drift",
-    "submit": "make a folder for a CompilerGym leaderboard pull request",
+    "submit": "check an entry, and make the folder that enters it on a board",
     "train": "train an agent and write a checkpoint",
     "optimize": "find the sequence that leaves your own program the fewest IR instructions",
-    "shrink": "make your build's objects smaller than clang -Oz does",
+    "shrink": "make your own gcc or clang build smaller",
     "datasets": "list or install datasets and their run inputs",
     "doctor": "set up and check the toolchain",
 }
