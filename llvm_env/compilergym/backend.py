@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import logging
 import queue
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -38,8 +37,6 @@ class CompilerGymBackend:
 
     def __init__(self) -> None:
         import_compiler_gym()
-        # At any lower level, CompilerGym has its service print each call on the terminal.
-        logging.getLogger("compiler_gym.service.connection").setLevel(logging.WARNING)
         from llvm_env.compilergym.drop_in.backend import gym_make_gives
 
         self.open = open_env

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import functools
+import logging
 import os
 import re
 import subprocess
@@ -43,6 +44,8 @@ def confine_services() -> None:
     """Applies to every service from now on, also to those of a script's own `gym.make`."""
     from compiler_gym.service import connection
 
+    # At any lower level, CompilerGym has its service print each call on the terminal.
+    connection.logger.setLevel(logging.WARNING)
     library = toolchain.loopback_library()
     preload = f"{plain_path(library.parent)}/{library.name}"
     group = _until_exit.enter_context(lifetime.process_group())

@@ -94,7 +94,7 @@ def test_a_policy_file_may_import_compiler_gym_and_its_own_agents_and_search(she
     assert only_row(shell) == ("opt -mem2reg input.bc -o output.bc", "")
 
 
-def test_compiler_gym_imports_on_the_native_back_end_too(shell, tiny):
+def test_the_native_back_end_has_compiler_gym_too_and_keeps_its_service_quiet(shell, tiny):
     shell.write(
         "sub/my-policy.py",
         """
@@ -102,11 +102,12 @@ def test_compiler_gym_imports_on_the_native_back_end_too(shell, tiny):
 
         def policy(env: LlvmEnv):
             env.step(env.action_space["-sroa"])
+            assert env.observation["ObjectTextSizeBytes"] > 0
         """,
     )
     words = ("--policy=sub/my-policy.py:policy", "--backend=native", f"--test_dataset={tiny}")
     status, output = shell.run("run", *words, "--n=1", "--max_benchmarks=1")
-    assert status == 0, output
+    assert status == 0 and "listening on" not in output, output
     assert only_row(shell) == ("opt -sroa input.bc -o output.bc", "")
 
 
