@@ -3,7 +3,7 @@
     python -m leaderboard.check_entries PATH...
 
 Run it at the top of the pull request's checkout. The paths are those that changed under results/.
-The status is 1 if an entry is refused, and otherwise 3 if one cannot be replayed here.
+The status is 1 if an entry is refused, and otherwise 3 if one is removed or cannot be replayed.
 """
 
 import os
@@ -14,16 +14,20 @@ from pathlib import Path
 
 from absl import flags as absl_flags
 
-from leaderboard.checks.policy_files import SOURCES, policy_files
+from leaderboard.checks.policy_files import SOURCES, main_file, policy_files
 from leaderboard.checks.submission import review
 from leaderboard.cli.flags import checked_nproc, define_nproc
 from leaderboard.cli.main import exit_status_of, parse_flags
 from leaderboard.report.sheet import Sheet, to_terminal
 from leaderboard.results.boards import BOARDS, PublicBoard
+from leaderboard.results.caveats import names
 from leaderboard.results.entry_files import ENTRY_CSV, load_entry
+from leaderboard.results.formats.record_file import verdicts_path
+from leaderboard.results.replays import WORKS
 from llvm_env.datasets import DatasetUnavailable
 from llvm_env.errors import InputError
 from llvm_env.system.lifetime import scratch_folder
+from llvm_env.verdict import Status
 
 _ACCEPTED, _REFUSED, _NOT_REPLAYED = 0, 1, 3
 _HEADINGS = {_ACCEPTED: "is accepted", _REFUSED: "is refused", _NOT_REPLAYED: "was not replayed"}
@@ -36,11 +40,20 @@ def main(argv: Sequence[str]) -> int:
     touched = sorted({folder for path in paths for folder in (path, *path.parents)})
     statuses = set()
     for board in BOARDS:
-        for folder in touched:
-            if folder.parent == Path("results", board.folder) and (folder / ENTRY_CSV).exists():
-                status, reasons = _checked(folder, board, checked_nproc(flags))
-                print(to_terminal(Sheet(f"{folder} {_HEADINGS[status]}.", notes=reasons)))
-                statuses.add(status)
+        for place in (one for one in touched if one.parent == Path("results", board.folder)):
+            if place.suffix.lower() == ".csv" and os.path.lexists(place):
+                status, reasons = (
+                    _REFUSED,
+                    ["An entry is a folder, from `passboard submit`."],
+                )
+            elif (place / ENTRY_CSV).exists():
+                status, reasons = _checked(place, board, checked_nproc(flags))
+            elif place / ENTRY_CSV in paths:
+                status, reasons = _NOT_REPLAYED, ["It is removed from the board."]
+            else:
+                continue
+            print(to_terminal(Sheet(f"{place} {_HEADINGS[status]}.", notes=reasons)))
+            statuses.add(status)
     if not statuses:
         print("No entry is added or changed.")
     return _REFUSED if _REFUSED in statuses else max(statuses, default=_ACCEPTED)
@@ -58,11 +71,14 @@ def _checked(folder: Path, board: PublicBoard, nproc: int) -> tuple[int, list[st
             return _REFUSED, [f"It is on the track {entry.board}, and this board on {board.rules}."]
         if entry.header.figures_only:
             return _NOT_REPLAYED, ["It holds figures without their sequences."]
-        files = policy_files(entry.header, [folder / SOURCES])
-        if outside := [file for file in files if file.path != folder / file.name]:
-            return _REFUSED, [f"Its command needs {outside[0].path}, which it does not hold."]
         if entry.local_copy:
             return _NOT_REPLAYED, [f"It was run on a local copy of {board.dataset}."]
+        if (verdicts := verdicts_path(folder / ENTRY_CSV)).exists():
+            return _REFUSED, [f"It holds {verdicts.name}, and only its record's verdicts count."]
+        files = policy_files(entry.header, [folder / SOURCES])
+        needed = {main_file(entry.header), *(file.path for file in files)} - {None}
+        if outside := needed - {folder / file.name for file in files}:
+            return _REFUSED, [f"Its command needs {outside.pop()}, which it does not hold."]
         # Here, the pull request could have put a file or a folder in a dataset's place.
         with scratch_folder() as empty, chdir(empty):
             checked = review(entry, None, nproc, lambda rows, _: rows)
@@ -72,7 +88,17 @@ def _checked(folder: Path, board: PublicBoard, nproc: int) -> tuple[int, list[st
         return _REFUSED, [str(error)]
     if checked.local_copy:
         return _NOT_REPLAYED, [f"This machine has only a local copy of {board.dataset}."]
-    return (_REFUSED if checked.refusals else _ACCEPTED), checked.refusals
+    if checked.refusals:
+        is_our_fault = set(checked.refusals) <= set(checked.machine_faults)
+        return (_NOT_REPLAYED if is_our_fault else _REFUSED), checked.refusals
+    unproven = {
+        claimed.benchmark
+        for claimed, found in zip(entry.outcomes, checked.entry.outcomes, strict=True)
+        if found.status is Status.NOT_CHECKED and claimed.status in WORKS
+    }
+    if unproven:
+        return _REFUSED, [f"No check bears out its verdict on {names(sorted(unproven))}."]
+    return _ACCEPTED, []
 
 
 if __name__ == "__main__":

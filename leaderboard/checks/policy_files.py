@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from leaderboard.harness.policies import policy_file
+from leaderboard.harness.policies import BUILT_INS, policy_file
 from leaderboard.results.formats.answers_file import answer_files
 from leaderboard.results.record import OPTION_TYPES, Header
 from leaderboard.results.run_command import own_flags, run_command, script_of
@@ -33,7 +33,9 @@ def policy_files(header: Header, folders: Sequence[Path] = ()) -> list[PolicyFil
 
     Python files are looked for in `folders`, or else where the run would have found them.
     """
-    main = _main_file(header)
+    main = main_file(header)
+    if str(main).startswith("-m="):
+        raise InputError("It was run with `exec -m`. Name the script's file, so that it is kept.")
     folders = folders or [*([main.parent] if main else []), Path(), *map(Path, sys.path)]
     digests = dict(header.digests)
     if (digest := digests.pop("policy", None)) and main:
@@ -46,6 +48,8 @@ def policy_files(header: Header, folders: Sequence[Path] = ()) -> list[PolicyFil
             files.append(_source(name, digest, folders))
         else:
             files += _files_of_flag(header, name, digest)
+    if lacking := _needs(header) - {PurePath(file.name).parts[0] for file in files}:
+        raise InputError(f"The record names no file of its {min(lacking)}.")
     return files
 
 
@@ -62,7 +66,7 @@ def moved_to(folder: PurePath, header: Header, files: Sequence[PolicyFile]) -> H
     settings, command = replace(header.settings, script_flags=words), header.command[:3]
     for flag in values.keys() & OPTION_TYPES.keys():
         settings = replace(settings, **{flag: values[flag]})  # type: ignore[arg-type]
-    if (main := _main_file(header)) and SOURCES in places:
+    if (main := main_file(header)) and SOURCES in places:
         copy = str(folder / SOURCES / main.name)
         settings = replace(settings, policy=f"{copy}:{settings.policy.rpartition(':')[2]}")
         command = (*command[:2], copy)
@@ -70,9 +74,21 @@ def moved_to(folder: PurePath, header: Header, files: Sequence[PolicyFile]) -> H
     return replace(header, command=("passboard", *run_command(header)))
 
 
-def _main_file(header: Header) -> Path | None:
+def main_file(header: Header) -> Path | None:
+    """Returns the Python file that the record's command names, if it names one."""
     script = script_of(header)
     return Path(script) if script else policy_file(header.settings.policy)
+
+
+def _needs(header: Header) -> set[str]:
+    """Returns the folders of a submission without which its command cannot run."""
+    settings = header.settings
+    needs = {
+        SOURCES: settings.policy not in BUILT_INS,
+        "checkpoint": settings.checkpoint and not settings.checkpoint.startswith("bundled:"),
+        "answers": settings.answers,
+    }
+    return {folder for folder, is_needed in needs.items() if is_needed}
 
 
 def _source(name: str, digest: str, folders: Sequence[Path]) -> PolicyFile:

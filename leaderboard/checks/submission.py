@@ -39,6 +39,8 @@ class Review:
     entry: Entry
     refusals: list[str]
     local_copy: bool
+    # The refusals for which this machine is to blame, and not the entry.
+    machine_faults: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class _Demand:
     unavailable: str = ""
     # The dataset or folder of each program, by its URI.
     places: dict[str, str] = field(default_factory=dict)
+    # What this machine lacks for a whole check.
+    machine_faults: list[str] = field(default_factory=list)
 
 
 def review(entry: Entry, spec: str | None, nproc: int, progress: Progress) -> Review:
@@ -105,7 +109,11 @@ def review(entry: Entry, spec: str | None, nproc: int, progress: Progress) -> Re
         *caveats.verdict_notes(entry, Status.BROKEN, "Breaks"),
     ]
     unfinished = {o.verdict.reason: None for o in entry.outcomes if o.verdict.unfinished}
-    refusals += [f"Not every row was run, because {reason}." for reason in unfinished]
+    machine_faults = [
+        *demand.machine_faults,
+        *(f"Not every row was run, because {reason}." for reason in unfinished),
+    ]
+    refusals += machine_faults
     if entry.outcomes and entry.mean_seconds is None:
         refusals.append("Some rows have no walltime, and the board lists the mean.")
     if demand.unavailable:
@@ -113,7 +121,7 @@ def review(entry: Entry, spec: str | None, nproc: int, progress: Progress) -> Re
             raise DatasetUnavailable(f"The rows cannot be replayed. {demand.unavailable}")
         refusals.append(f"The rows cannot be replayed. {demand.unavailable}")
     local_copy = bool(entry.local_copy) or any(claim.program.local_copy for claim in claims)
-    return Review(entry, refusals, local_copy)
+    return Review(entry, refusals, local_copy, machine_faults)
 
 
 def _of_dataset(entry: Entry, spec: str, track: Track) -> _Demand:
@@ -129,10 +137,10 @@ def _of_dataset(entry: Entry, spec: str, track: Track) -> _Demand:
     # A record that calls its dataset a folder is still held to the whole board.
     if not os.path.isdir(os.path.expanduser(spec)):
         programs |= DATASET_PROGRAMS.get(dataset.name, frozenset())
-    if isinstance(dataset, CBenchDataset) and dataset.inputs_failure:
-        refusals.append(f"The inputs could not be installed: {dataset.inputs_failure}")
+    failure = isinstance(dataset, CBenchDataset) and dataset.inputs_failure
+    faults = [f"The inputs could not be installed: {failure}"] if failure else []
     places = dict.fromkeys({*programs, *entry.by_program}, spec)
-    return _Demand(dataset.name, _chosen(entry, programs), refusals, places=places)
+    return _Demand(dataset.name, _chosen(entry, programs), refusals, "", places, faults)
 
 
 def _of_suite(entry: Entry, spec: str, track: Track) -> _Demand:

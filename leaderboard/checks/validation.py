@@ -236,6 +236,8 @@ def _reproducer(
 def _validated(
     index: int, row: CsvRow, replayed: Replayed, shortened: CutDown | None, records: _Records
 ) -> Validated:
+    # One replay serves every row with its passes, however each of them spells those.
+    replayed = replace(replayed, sequence=sequence_digest(row.commandline))
     recorded = records.get((row.benchmark, replayed.sequence), [])
     objections = [replayed.objection(row.reward, one) for one in (*recorded, None)]
     verdict = next(filter(None, objections), replayed.verdict)

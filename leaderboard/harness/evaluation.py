@@ -34,12 +34,14 @@ from leaderboard.harness.settings import (
     completed,
     find_track,
 )
+from leaderboard.harness.sources import source_digests
 from leaderboard.harness.worker import Worker
 from leaderboard.results.formats.csv_reader import MAX_ROWS
 from leaderboard.results.formats.record_file import record_path
 from leaderboard.results.formats.store import Store
 from leaderboard.results.metrics import METRICS
 from leaderboard.results.record import RESUMED, Header, Results, Row, Settings
+from leaderboard.results.run_command import script_of
 from leaderboard.results.verdict_file import with_later_verdicts
 from llvm_env import toolchain
 from llvm_env.errors import InputError
@@ -123,6 +125,9 @@ def evaluate(
         selection = select(settings, track)
         runner.check_programs([program.uri for program in selection.programs])
         header = _header(info, track, selection, command)
+        if script := script_of(header):
+            # A script may only import its policy, and is still a part of the entry.
+            sources = source_digests([], Path(script)) | sources
         if earlier:
             require_same_run(earlier, header, selection.programs, info)
             require_same_sources(earlier.header, sources)

@@ -71,7 +71,7 @@ def submission_record(entry: Entry, facts: Facts, home: PurePath) -> bytes:
 
 def _command(entry: Entry, facts: Facts) -> str:
     assert entry.header
-    command = shlex.join([*entry.header.command, "--leaderboard_results=results.csv"])
+    command = shlex.join([*entry.header.command, "--leaderboard_results=again.csv"])
     has_sources = any(PurePath(file.name).parts[0] == SOURCES for file in facts.policy_files)
     is_a_module = has_sources and not entry.header.settings.policy.startswith(f"{SOURCES}/")
     return f"PYTHONPATH={SOURCES} {command}" if is_a_module else command

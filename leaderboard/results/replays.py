@@ -15,7 +15,7 @@ from llvm_env.verdict import Status, Verdict
 # CompilerGym's own tolerances.
 _RELATIVE_TOLERANCE, _ABSOLUTE_TOLERANCE = 1e-5, 1e-10
 _AROUND_FLAGS = ("opt", "input.bc", "-o", "output.bc")
-_WORKS = (Status.PASSED, Status.SHAPE_ONLY)
+WORKS = (Status.PASSED, Status.SHAPE_ONLY)
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class _Judged(NamedTuple):
 
 
 def sequence_digest(commandline: str) -> str:
-    """Returns a hash that is the same for every spelling of the same passes."""
+    """Returns a hash of the flags, whatever spaces, command and files stand around them."""
     flags = [word for word in commandline.split() if word not in _AROUND_FLAGS]
     return hashlib.sha256(" ".join(flags).encode(errors="replace")).hexdigest()[:32]
 
@@ -107,7 +107,7 @@ def later_verdict(old: Verdict, new: Verdict) -> Verdict:
     """
     if new.failed:
         return new
-    if old.status is Status.BROKEN or (old.status in _WORKS and _weight(old) > _weight(new)):
+    if old.status is Status.BROKEN or (old.status in WORKS and _weight(old) > _weight(new)):
         return old
     return new
 
@@ -115,8 +115,8 @@ def later_verdict(old: Verdict, new: Verdict) -> Verdict:
 def _weight(verdict: Verdict) -> tuple[bool, int, int, bool]:
     evidence = verdict.evidence
     if evidence is None:
-        return verdict.status in _WORKS, 0, 0, False
-    return verdict.status in _WORKS, evidence.runs, evidence.calls, evidence.share is not None
+        return verdict.status in WORKS, 0, 0, False
+    return verdict.status in WORKS, evidence.runs, evidence.calls, evidence.share is not None
 
 
 def merged(replays: Iterable[Replayed]) -> list[Replayed]:
@@ -206,4 +206,4 @@ def _clears(replayed: Replayed, old: Verdict, row: Row | None) -> bool:
     if old.evidence or replayed.is_other_build(row):
         return False
     covered = replayed.all_inputs or bool(row and old is row.verdict and not row.runs_digest)
-    return covered and replayed.verdict.status in _WORKS and bool(replayed.verdict.evidence)
+    return covered and replayed.verdict.status in WORKS and bool(replayed.verdict.evidence)
