@@ -125,7 +125,7 @@ def rebuilt(found: Differences, other: str) -> list[str]:
         return []
     return [
         f"Ran on another build of {names(found.other_builds)} than {other}: the fingerprints "
-        "differ, and O0 and Oz are the same."
+        "differ, and O0 and Oz agree."
     ]
 
 

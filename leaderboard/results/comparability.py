@@ -12,6 +12,8 @@ from llvm_env.track import DEFAULT_TRACK
 # The rules and the referee. They make every count, so another version of our own code changes none.
 _RULES = {"track": "the track", "target": "the target", "cpu": "the CPU"}
 _TOOLS = {**_RULES, "llvm": "LLVM", "compiler_gym": "CompilerGym"}
+# A faithful local copy of cBench is up to 0.06% away from the official counts.
+_LOCAL_COPY_DRIFT = 0.001
 
 
 class _Module(NamedTuple):
@@ -59,7 +61,7 @@ class Differences(NamedTuple):
     other_modules: list[str]
     # The same module, with another O0 or Oz.
     other_counts: list[str]
-    # Another build of a public dataset's program, with the same O0 and Oz. This is only worth a
+    # Another build of a public dataset's program, whose O0 and Oz agree. This is only worth a
     # note: no two copies have the same bytes, which depend on paths and on the order of linking.
     other_builds: list[str]
 
@@ -84,9 +86,10 @@ def differences(first: Basis, second: Basis) -> Differences:
     for uri in sorted(first.modules.keys() & second.modules.keys()):
         pairs = [(a, b) for a in first.modules[uri] for b in second.modules[uri]]
         others = [(a, b) for a, b in pairs if a.fingerprint != b.fingerprint]
+        same = [(a, b) for a, b in pairs if a.fingerprint == b.fingerprint]
         if others and (both_in_folders or not all(_is_rebuilt(a, b) for a, b in others)):
             found.other_modules.append(uri)
-        elif any(a.counts and b.counts and a.counts != b.counts for a, b in pairs):
+        elif any(a.counts and b.counts and a.counts != b.counts for a, b in same):
             found.other_counts.append(uri)
         elif others:
             found.other_builds.append(uri)
@@ -94,4 +97,7 @@ def differences(first: Basis, second: Basis) -> Differences:
 
 
 def _is_rebuilt(a: _Module, b: _Module) -> bool:
-    return (a.local_copy or b.local_copy) and a.counts is not None and a.counts == b.counts
+    if not (a.counts and b.counts) or a.local_copy == b.local_copy:
+        return a.local_copy and a.counts is not None and a.counts == b.counts
+    pairs = zip(a.counts, b.counts, strict=True)
+    return all(x == y or abs(x - y) < _LOCAL_COPY_DRIFT * min(x, y) for x, y in pairs)

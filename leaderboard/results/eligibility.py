@@ -29,7 +29,12 @@ def objections_and_notes(
     # Only the default track has a toolchain that is known without a record.
     header = None if board == Board() else next(e.header for e in entries if e.board == board)
     basis, name = Basis.of(header), "the board"
-    reference = _reference([e for e in whole if e.datasets == [dataset] and e.rows], basis)
+    measured = [entry for entry in whole if entry.datasets == [dataset] and entry.rows]
+    reference = _reference(measured, basis)
+    if reference and reference.local_copy:
+        # A local copy can agree with two official entries that do not agree with each other.
+        official = [entry for entry in measured if not entry.local_copy]
+        reference = _reference(official, Basis.of(reference.header, reference.rows)) or reference
     if reference:
         basis, name = Basis.of(reference.header, reference.rows), reference.name
     judged = []

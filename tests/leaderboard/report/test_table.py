@@ -61,6 +61,16 @@ def breaking_lame(rows):
     return [replace(row, verdict=HANGS) if row.benchmark.endswith("/lame") else row for row in rows]
 
 
+@pytest.mark.parametrize(("oz", "is_ranked"), [(30_809, True), (30_700, False)])
+def test_an_official_entry_is_ranked_among_local_copies(tmp_path, lines, oz, is_ranked):
+    # These are tiff2rgba's counts, whose official O0 - Oz is larger by 16.
+    local = cbench_rows(29_000, o0=58_661, oz=30_825, local_copy=True, fingerprint="local")
+    for name in ("a", "b"):
+        write_run(tmp_path / f"{name}.csv", local)
+    write_run(tmp_path / "official.csv", cbench_rows(28_000, o0=58_661, oz=oz))
+    assert lines(tmp_path)["official"]["rank"] == (1 if is_ranked else None)
+
+
 def test_entries_are_ranked_with_their_facts(tmp_path, lines):
     runs = cbench_rows(900, local_copy=True)
     runs += [replace(row, repetition=1, final=880, walltime=4.0) for row in runs]
@@ -128,10 +138,11 @@ def test_other_modules_or_another_referee_are_set_apart(tmp_path, lines):
     write_run(tmp_path / "edited.csv", cbench_rows(800, fingerprint="other"))
     write_run(tmp_path / "llvm.csv", cbench_rows(800), versions={"llvm": "11.0.0"})
     write_run(tmp_path / "gym.csv", cbench_rows(800), versions={"compiler_gym": "0.2.4"})
-    write_run(tmp_path / "smaller.csv", cbench_rows(800, fingerprint="x", local_copy=True, o0=1999))
+    write_run(tmp_path / "smaller.csv", cbench_rows(800, fingerprint="x", local_copy=True, o0=1997))
+    write_run(tmp_path / "local.csv", cbench_rows(900, fingerprint="y", local_copy=True))
     write_run(tmp_path / "engine.csv", cbench_rows(900), versions={"engine": "new"})
     found = lines(tmp_path)
-    assert ranked(found) == {"one", "two", "engine"}
+    assert ranked(found) == {"one", "two", "engine", "local"}
     assert "their fingerprints differ" in found["edited"]["notes"][0]
     assert "their fingerprints differ" in found["smaller"]["notes"][0]
     assert "counted with LLVM 11.0.0" in found["llvm"]["notes"][0]
