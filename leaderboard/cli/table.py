@@ -1,5 +1,6 @@
 """passboard table"""
 
+from dataclasses import replace
 from pathlib import Path
 
 from absl import flags as absl_flags
@@ -55,7 +56,7 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
 
 def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
     from leaderboard.report import columns, tables
-    from leaderboard.results.boards import BOARDS, located
+    from leaderboard.results.boards import BOARDS, ENTRIES, located
     from leaderboard.results.entry_files import load_entries, require_whole_last_line
     from leaderboard.results.published import QUOTES
     from leaderboard.results.standings import rank_entries, usual_dataset
@@ -73,7 +74,8 @@ def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
             f"Or name a board: {boards}."
         )
     tracks = (board.rules.track for board in BOARDS if board.dataset == suite)
-    entries = load_entries(located(paths, flags.track or next(tracks, None)))
+    places = located(paths, flags.track or next(tracks, None))
+    entries = load_entries(places)
     for entry in entries:
         require_whole_last_line(entry)
     if flags.metric:
@@ -105,7 +107,7 @@ def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
     board = _board(flags, [entry.board for entry in entries])
     if flags.published and board not in (None, Board()):
         raise InputError(f"--published has figures only for the track {DEFAULT_TRACK}.")
-    named = [one for one in BOARDS if one.name in paths and not Path(one.name).exists()]
+    named = [one for one in BOARDS if (ENTRIES / one.folder).resolve() in map(Path.resolve, places)]
     chosen = flags.benchmarks or (named[0].chosen if len(named) == 1 else ())
     if names := {name.strip() for name in chosen}:
         present = {program_name(uri) for entry in entries for uri in entry.by_program}
@@ -114,7 +116,9 @@ def main(flags: absl_flags.FlagValues, args: list[str]) -> int:
         entries = [entry.on_only(names) for entry in entries]
     standings = rank_entries(entries, dataset, QUOTES if flags.published else (), board)
     if flags.by_program:
-        emit(tables.by_program(standings, dataset), flags)
+        document = tables.by_program(standings, dataset)
+        best = [tables.best_known([at.entry for at in standings if at.entry and at.rank])]
+        emit(replace(document, sheets=[*document.sheets, *(best if named else [])]), flags)
     else:
         emit(tables.leaderboard(standings, dataset, flags.columns, varied), flags)
     return 0

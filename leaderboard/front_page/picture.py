@@ -14,7 +14,7 @@ from leaderboard.results.standings import Group, Standing
 from llvm_env.wording import printable
 
 _RANKED, _QUOTED = 3, 2
-_KINDS = {"passboard's": BLUE, "others', run here": "#8fb8de", "quoted": "#c4cad1"}
+_KINDS = {"entries": BLUE, "published methods, run here": "#8fb8de", "quoted": "#c4cad1"}
 
 
 def headline_picture(boards: Sequence[KeptBoard]) -> Plot:
@@ -53,7 +53,7 @@ def _bars(axes: Axes, board: KeptBoard) -> None:
 
 
 def _colour(line: Standing, board: KeptBoard) -> str:
-    ours, theirs, quoted = _KINDS.values()
+    entries, rivals, quoted = _KINDS.values()
     if not line.entry:
         return quoted
-    return theirs if is_a_rival(line.entry) or line.name == board.rival[0] else ours
+    return rivals if is_a_rival(line.entry) or line.name == board.rival[0] else entries

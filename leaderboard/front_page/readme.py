@@ -50,6 +50,8 @@ def _headline(board: KeptBoard, root: Path) -> str:
         against = f", where the best published figure is {_score(quoted)} ({quoted.name})"
     elif rival:
         against = f", where {board.rival[1]}, reaches {_score(rival)}%"
+    elif best in board.on_all_programs and best.entry:
+        against = f" over all {len(best.entry.by_program)} programs"
     words = (
         f"**[{board.title}]({link}):** in {seconds(best.mean_seconds)} s a program, "
         f"{text.markdown(best.name)} {claim}{against}."

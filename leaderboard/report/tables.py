@@ -23,6 +23,7 @@ from llvm_env.verdict import Status
 from llvm_env.wording import counted, printable
 
 _TITLE = "LLVM instruction count leaderboard"
+_MOST_HOLDERS = 3
 _QUOTED_NOTE = (
     "Quoted lines are the headline figures of CompilerGym's own board (v0.2.5), unless a note "
     "names another source. They were measured on other machines, and are not recomputed or ranked."
@@ -159,8 +160,10 @@ def best_known(entries: Sequence[Entry]) -> Sheet:
         ]
         if found:
             best = min((counts for counts, _ in found), key=lambda counts: counts.final)
-            holders = {name: None for counts, name in found if counts.final == best.final}
-            rows.append([labels[uri], f"{best.oz:,}", f"{best.final:,}", ", ".join(holders)])
+            holders = list({name: None for counts, name in found if counts.final == best.final})
+            more = f" and {len(holders) - _MOST_HOLDERS} more" if holders[_MOST_HOLDERS:] else ""
+            held = ", ".join(holders[:_MOST_HOLDERS]) + more
+            rows.append([labels[uri], f"{best.oz:,}", f"{best.final:,}", held])
     headers = ("Program", "Oz", "Best known", "Held by")
     return Sheet("The best known result for each program", headers, rows, (0, 3), is_folded=True)
 

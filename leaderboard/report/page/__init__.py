@@ -6,7 +6,6 @@ works out what the template shows.
 
 import base64
 import functools
-import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,9 +23,6 @@ from leaderboard.results.standings import Group, Standing
 from llvm_env.verdict import Status
 from llvm_env.wording import printable
 
-_CONTROL = re.compile(r"(?<![a-z])(untrained|control)(?![a-z])", re.IGNORECASE)
-# The kinds of entry that a reader can hide, and the label of each checkbox.
-_SWITCHES = {"quoted": "Quoted entries", "control": "Controls, which have learned nothing"}
 _MOST_ROWS = 1000
 
 
@@ -50,9 +46,8 @@ class _Row(NamedTuple):
 def page(title: str, sections: Sequence[Section], introduction: str = "") -> str:
     """Returns the HTML of a page with these sections."""
     kinds = {_kind(line) for one in sections for sheet in one.sheets for line in sheet.standings}
-    switches = {kind: label for kind, label in _SWITCHES.items() if kind in kinds}
     shown = {"title": title, "introduction": introduction, "sections": sections}
-    return _template().render(**shown, switches=switches, has_entries=bool(kinds)).strip()
+    return _template().render(**shown, kinds=kinds).strip()
 
 
 @functools.cache
@@ -99,9 +94,7 @@ def _command(entry: Entry) -> str:
 
 
 def _kind(line: Standing) -> str | None:
-    if line.group is Group.QUOTED:
-        return "quoted"
-    return "control" if _CONTROL.search(line.name) else None
+    return "quoted" if line.group is Group.QUOTED else None
 
 
 def _svg(plot: plots.Plot) -> str:

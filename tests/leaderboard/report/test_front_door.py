@@ -32,11 +32,11 @@ def test_the_boards_fit_a_terminal_and_lose_no_figure(capsys, monkeypatch):
 
 def test_an_entry_opens_to_its_rows_and_its_command(tmp_path, capsys):
     write_run(tmp_path / "<b>mine.csv", cbench_rows(900), policy="refine", search_time=7)
-    write_run(tmp_path / "ppo-untrained.csv", cbench_rows(950))
+    write_run(tmp_path / "other.csv", cbench_rows(950))
     assert main(["table", str(tmp_path), "--published", "--format=html"]) == 0
     page = capsys.readouterr().out
     assert "<b>" not in page and "&lt;b&gt;mine" in page
-    assert page.count('<tbody class="control" id="board-1.1/ppo-untrained">') == 1
+    assert page.count('<tbody id="board-1.1/other">') == 1
     assert page.count('<tbody class="quoted" id=') == 11
     assert page.count("opt -mem2reg input.bc") == 2 * 23
     command = shlex.split(html.unescape(re.search(r"To repeat it: <code>(.*?)</code>", page)[1]))

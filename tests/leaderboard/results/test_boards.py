@@ -11,6 +11,7 @@ from leaderboard.results.boards import BOARDS, ENTRIES, located
 from leaderboard.results.entry import Entry
 from leaderboard.results.entry_files import load_entries
 from llvm_env.verdict import Status, Verdict
+from tests import ROOT
 from tests.board_entries import cbench_rows, make_results, write_run
 
 
@@ -27,6 +28,15 @@ def test_a_name_means_the_entry_on_the_board_of_the_files_beside_it():
     assert located(["refine-1s"], "instcount-opt") == [ENTRIES / "papers-335/refine-1s/results.csv"]
     Path("refine-60s").mkdir()
     assert located(["refine-60s"]) == [Path("refine-60s")]
+
+
+def test_a_board_is_the_same_in_a_checkout_and_has_the_best_known_results(capsys, monkeypatch):
+    assert main(["table", "size", "--by_program"]) == 0
+    by_name = capsys.readouterr().out
+    assert "The best known result for each program" in by_name
+    monkeypatch.chdir(ROOT)
+    assert main(["table", "--track=size", "--by_program"]) == 0
+    assert capsys.readouterr().out == by_name
 
 
 def test_a_pipe_can_stand_beside_a_name(capsys):
