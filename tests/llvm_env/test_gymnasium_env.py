@@ -28,7 +28,8 @@ def make(**given):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("observation", OBSERVATIONS)
 def test_it_passes_gymnasiums_checker(observation):
-    with make(observation=observation, dataset="starter-v1", max_benchmarks=2) as env:
+    smallest = {"dataset": "starter-v1", "benchmarks": ["checksum", "wordfreq"]}
+    with make(observation=observation, **smallest) as env:
         check_env(env.unwrapped)
 
 
