@@ -90,7 +90,7 @@ class Referee:
             if not self._child.pid:
                 # Here, where the user sees the progress and the cause of a failure.
                 toolchain.compiler_gym_dir()
-                toolchain.loopback_library()
+                toolchain.preload_library()
             with suppress(Crash):
                 return self._child.call("answer", request)  # type: ignore[no-any-return]
         self._log.seek(0)

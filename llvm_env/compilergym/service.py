@@ -46,7 +46,7 @@ def confine_services() -> None:
 
     # At any lower level, CompilerGym has its service print each call on the terminal.
     connection.logger.setLevel(logging.WARNING)
-    library = toolchain.loopback_library()
+    library = toolchain.preload_library()
     preload = f"{plain_path(library.parent)}/{library.name}"
     group = _until_exit.enter_context(lifetime.process_group())
     session = os.getsid(0)

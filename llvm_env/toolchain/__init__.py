@@ -62,15 +62,15 @@ def engine_binary() -> Path:
     return existing(folder, install.ENGINE_NAME)
 
 
-def loopback_library() -> Path:
-    """The library that keeps CompilerGym's service from listening on the network."""
+def preload_library() -> Path:
+    """The library that keeps CompilerGym's service on loopback, and mends how it waits."""
     require_supported_platform()
-    source = _PACKAGE / "compilergym/loopback.cc"
+    source = _PACKAGE / "compilergym/preload.cc"
     folder = cache.ensure_folder(
-        f"toolchain/loopback-{_hash_of([source])}",
-        lambda folder: install.compile_library(folder / "libloopback.so", source),
+        f"toolchain/preload-{_hash_of([source])}",
+        lambda folder: install.compile_library(folder / "libpreload.so", source),
     )
-    return existing(folder, "libloopback.so")
+    return existing(folder, "libpreload.so")
 
 
 def supervisor_binary() -> Path:

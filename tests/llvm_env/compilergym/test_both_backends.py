@@ -1,6 +1,7 @@
 """What code written for CompilerGym does with an env, on each back end."""
 
 import dataclasses
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -150,6 +151,20 @@ def test_runtime_times_a_run_with_its_files_and_arguments(backend, crc32, tmp_pa
         timed.close()
     lines = log.read_text().splitlines()
     assert len(lines) == 18 and lines[0].endswith("4096 input.bin") and lines[1] == "read"
+
+
+def test_the_service_keeps_a_commands_end_pending_and_the_command_does_not(
+    backend, crc32, tmp_path
+):
+    log = tmp_path / "masks"
+    # The shell has taken the place of the service's child.
+    command = 'exec grep -h SigBlk /proc/self/status /proc/$PPID/status >"$LOG"'
+    run = Invocation(env=(("LOG", str(log)),), command=command)
+    program = dataclasses.replace(crc32, name="masked", run=RunSpec((run,)))
+    with backend.open(program, Meter()) as env:
+        env.observation["Runtime"]
+    masks = [int(line.split()[1], 16) for line in log.read_text().splitlines()]
+    assert [mask >> (signal.SIGCHLD - 1) & 1 for mask in masks] == [0, 1]
 
 
 def test_a_program_that_does_not_link_loads_and_says_why_it_has_no_runtime(backend, crc32):
